@@ -31,6 +31,7 @@ linters:
           list-mode: lax
           deny: *internal
           allow:
+            - github.com/gkeup/gkeup/internal/chart
             - github.com/gkeup/gkeup/internal/manifest
             - github.com/gkeup/gkeup/internal/gke
             - github.com/gkeup/gkeup/internal/release
@@ -152,9 +153,9 @@ linters:
             - {pkg: math/rand, desc: the planner is deterministic}
             - {pkg: crypto/rand, desc: the planner is deterministic}
         helm:
-          files: ["**/internal/**", "!**/internal/manifest/helm/**"]
+          files: ["**/internal/**", "!**/internal/chart/**"]
           deny:
-            - {pkg: helm.sh, desc: only manifest/helm imports the Helm SDK}
+            - {pkg: helm.sh, desc: only chart imports the Helm SDK}
         google:
           files: ["**/internal/**", "!**/internal/gke/**"]
           deny:

@@ -10,77 +10,82 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/gkeup/gkeup/internal/chart"
 	"github.com/gkeup/gkeup/internal/kube"
-	"github.com/gkeup/gkeup/internal/manifest/helm"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/task"
 )
 
-// readChartInputs returns the templates' view of the cluster, and sets the stored state and the Helm release of each of renders.
-func (l *chartLoader) readChartInputs(ctx context.Context, target chartTarget, renders []*chartRender) (cluster *helm.Cluster, err error) {
-	if target.Store == nil {
-		return helm.NewCluster(nil, target.KubeVersion, l.reporter.MaskSecretValue)
+// readChartInputs sets the templates' view of the cluster in target, and the installation of each of refs.
+func (s session) readChartInputs(ctx context.Context, c connection, refs []report.Ref, target *chart.Target) (err error) {
+	if c.store == nil {
+		target.Cluster, err = chart.NewCluster(nil, "", s.reporter.RegisterSecret)
+		return err
 	}
-	client := target.Store.GetClient()
 	var states map[report.Ref]storage.ChartState
 	var missingNamespaces map[string]bool
 	err = task.RunAll(ctx, func() error {
-		version, err := client.GetServerVersion(ctx)
+		version, err := c.client.GetServerVersion(ctx)
 		if err == nil {
-			cluster, err = helm.NewCluster(client, version, l.reporter.MaskSecretValue)
+			target.Cluster, err = chart.NewCluster(c.client, version, s.reporter.RegisterSecret)
 		}
 		return err
 	}, func() (err error) {
-		if target.Key.Name != "" && !target.Store.IsNamespaceMissing() {
-			states, err = storage.ReadChartStates(ctx, client, target.Key)
+		if c.key.Name != "" && !c.store.IsNamespaceMissing() {
+			states, err = storage.ReadChartStates(ctx, c.client, c.key)
 		}
 		return err
 	}, func() (err error) {
-		missingNamespaces, err = findMissingNamespaces(ctx, target.Store, renders)
+		missingNamespaces, err = findMissingNamespaces(ctx, c.store, refs)
 		return err
 	})
-	if err != nil || target.Key.Name == "" {
-		return cluster, err
+	if err != nil || c.key.Name == "" {
+		return err
 	}
-	record, _ := target.Store.GetRecord()
+	record, _ := c.store.GetRecord()
 	inventory := map[kube.ID]bool{}
 	for _, entry := range record.Entries {
 		inventory[entry.GetID()] = !missingNamespaces[entry.Namespace]
 	}
-	return cluster, task.ForEach(ctx, renders, func(r *chartRender) (err error) {
-		r.options.IsInInventory = func(id kube.ID) bool { return inventory[id] }
-		if r.options.Previous, err = decodeChartState(states[r.ref]); err != nil {
-			return err
+	target.IsInInventory = func(id kube.ID) bool { return inventory[id] }
+	installations, err := task.MapConcurrently(ctx, refs, func(ref report.Ref) (found chart.Installation, err error) {
+		if found.Previous, err = decodeChartState(states[ref]); err != nil {
+			return found, err
 		}
-		if missingNamespaces[r.ref.Namespace] {
-			if r.options.Previous != nil && r.options.Previous.IsInstalled {
-				r.options.Previous.MarkUninstalled()
+		if missingNamespaces[ref.Namespace] {
+			if found.Previous != nil && found.Previous.IsInstalled {
+				found.Previous.MarkUninstalled()
 			}
-			return nil
+			return found, nil
 		}
-		if r.options.Previous == nil || !r.options.Previous.IsFinished() {
-			r.options.Release, err = readHelmRelease(ctx, cluster, r.ref, target.Adopt)
+		if found.Previous == nil || !found.Previous.IsFinished() {
+			found.Release, err = readHelmRelease(ctx, target.Cluster, ref, s.Adopt)
 		}
-		if r.options.Release != nil && r.options.Previous != nil && !r.options.Previous.IsAdopting {
-			r.options.Previous = nil // Helm has installed the chart since that state was stored
+		if found.Release != nil && found.Previous != nil && !found.Previous.IsAdopting {
+			found.Previous = nil // Helm has installed the chart since that state was stored
 		}
-		return err
+		return found, err
 	})
+	target.Installations = map[report.Ref]chart.Installation{}
+	for i, ref := range refs {
+		target.Installations[ref] = installations[i]
+	}
+	return err
 }
 
 // findMissingNamespaces returns the namespaces of renders that are absent or terminating. One that cannot be read is assumed to exist.
-func findMissingNamespaces(ctx context.Context, store *storage.Store, renders []*chartRender) (map[string]bool, error) {
+func findMissingNamespaces(ctx context.Context, store *storage.Store, refs []report.Ref) (map[string]bool, error) {
 	isMissing := map[string]bool{}
-	for _, r := range renders {
-		isMissing[r.ref.Namespace] = false
+	for _, ref := range refs {
+		isMissing[ref.Namespace] = false
 	}
 	names := slices.Collect(maps.Keys(isMissing))
 	results, err := task.MapConcurrently(ctx, names, func(name string) (bool, error) {
 		if name == store.Namespace {
 			return store.IsNamespaceMissing(), nil
 		}
-		namespace, err := store.GetClient().GetObject(ctx, kube.Namespaces, "", name)
+		namespace, err := store.Client().GetObject(ctx, kube.Namespaces, "", name)
 		if apierrors.IsForbidden(err) {
 			return false, nil
 		}
@@ -93,11 +98,11 @@ func findMissingNamespaces(ctx context.Context, store *storage.Store, renders []
 }
 
 // decodeChartState returns nil for the zero ChartState.
-func decodeChartState(stored storage.ChartState) (*helm.State, error) {
+func decodeChartState(stored storage.ChartState) (*chart.State, error) {
 	if stored.Secret == nil {
 		return nil, nil
 	}
-	state := &helm.State{}
+	state := &chart.State{}
 	if json.Unmarshal(stored.Content, state) != nil { // the decoder's error could quote a secret
 		failure := stored.Secret.NewFailure(report.Rejected, "the stored state of a chart is corrupt")
 		failure.Hint = stored.Secret.FormatKubectlCommand("delete") + "; the next run takes the generated values from the live objects"
@@ -107,14 +112,14 @@ func decodeChartState(stored storage.ChartState) (*helm.State, error) {
 }
 
 // readHelmRelease returns the Helm release that chart adopts, or nil. One with an unfinished command is rejected unless adopt is true.
-func readHelmRelease(ctx context.Context, cluster *helm.Cluster, chart report.Ref, adopt bool) (*helm.Release, error) {
-	release, err := cluster.ReadRelease(ctx, chart.Namespace, chart.Name)
+func readHelmRelease(ctx context.Context, cluster *chart.Cluster, ref report.Ref, adopt bool) (*chart.Release, error) {
+	release, err := cluster.ReadRelease(ctx, ref.Namespace, ref.Name)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the Helm release of %s: %w", chart, err)
+		return nil, fmt.Errorf("cannot read the Helm release of %s: %w", ref, err)
 	}
 	if release != nil && release.IsInProgress() && !adopt {
 		return nil, &report.Failure{
-			Ref: chart, Reason: report.Rejected, Hint: "wait for that Helm command to finish; if it was killed, set adopt",
+			Ref: ref, Reason: report.Rejected, Hint: "wait for that Helm command to finish; if it was killed, set adopt",
 			Message: fmt.Sprintf("revision %d of the Helm release has the status %s", release.Number, release.Status),
 		}
 	}
@@ -124,8 +129,8 @@ func readHelmRelease(ctx context.Context, cluster *helm.Cluster, chart report.Re
 func (c renderedCharts) checkStateSizes() error {
 	var errs []error
 	for _, r := range c.renders {
-		if size := len(r.result.State.Encode()); size > storage.MaxChartStateBytes {
-			errs = append(errs, &report.Failure{Ref: r.ref, Source: r.chart.Source, Reason: report.Invalid,
+		if size := len(r.State.Encode()); size > storage.MaxChartStateBytes {
+			errs = append(errs, &report.Failure{Ref: r.Ref, Source: r.Document.Source, Reason: report.Invalid,
 				Message: fmt.Sprintf("the chart's generated values have %d bytes, more than the limit of %d", size, storage.MaxChartStateBytes)})
 		}
 	}
@@ -134,35 +139,35 @@ func (c renderedCharts) checkStateSizes() error {
 
 // hasUnsavedState reports whether saveState or finishState would write, so that the run needs the lock.
 func (c renderedCharts) hasUnsavedState() bool {
-	return c.key.Name != "" && slices.ContainsFunc(c.renders, func(r *chartRender) bool { return r.result.IsChanged || !r.result.State.IsFinished() })
+	return c.key.Name != "" && slices.ContainsFunc(c.renders, func(r *chart.Rendered) bool { return r.IsChanged || !r.State.IsFinished() })
 }
 
 // saveState stores the generated values. Call it with the lock held, before the first write of an object that may contain one.
 func (c renderedCharts) saveState(ctx context.Context, client *kube.Client) error {
-	return task.ForEach(ctx, c.renders, func(r *chartRender) error {
-		if c.key.Name == "" || !r.result.IsChanged {
+	return task.ForEach(ctx, c.renders, func(r *chart.Rendered) error {
+		if c.key.Name == "" || !r.IsChanged {
 			return nil
 		}
-		return storage.WriteChartState(ctx, client, c.key, r.ref, r.result.State.Encode())
+		return storage.WriteChartState(ctx, client, c.key, r.Ref, r.State.Encode())
 	})
 }
 
 // finishState deletes the Secrets of adopted Helm releases, and marks the charts as installed. Call it once the run has succeeded.
 func (c renderedCharts) finishState(ctx context.Context, client *kube.Client) error {
-	return task.ForEach(ctx, c.renders, func(r *chartRender) error {
-		state := r.result.State
+	return task.ForEach(ctx, c.renders, func(r *chart.Rendered) error {
+		state := r.State
 		if c.key.Name == "" || state.IsFinished() {
 			return nil
 		}
-		if r.options.Release != nil {
-			for _, secret := range r.options.Release.Secrets { // oldest first, so that an interrupted run leaves the current revision
+		if c.installations[r.Ref].Release != nil {
+			for _, secret := range c.installations[r.Ref].Release.Secrets { // oldest first, so that an interrupted run leaves the current revision
 				if _, err := client.DeleteObject(ctx, secret); err != nil {
 					return secret.WrapRequestError("cannot delete the revision of the adopted Helm release", err)
 				}
 			}
 		}
 		state.IsInstalled, state.IsAdopting = true, false
-		return storage.WriteChartState(ctx, client, c.key, r.ref, state.Encode())
+		return storage.WriteChartState(ctx, client, c.key, r.Ref, state.Encode())
 	})
 }
 
@@ -176,19 +181,19 @@ func deleteChartState(ctx context.Context, client *kube.Client, key storage.Key,
 	if err != nil {
 		return err
 	}
-	return task.ForEach(ctx, slices.Collect(maps.Keys(states)), func(chart report.Ref) error {
-		if slices.Contains(declared, chart) {
+	return task.ForEach(ctx, slices.Collect(maps.Keys(states)), func(ref report.Ref) error {
+		if slices.Contains(declared, ref) {
 			return nil
 		}
-		if !slices.Contains(retained, chart) {
-			_, err := client.DeleteObject(ctx, states[chart].Secret)
+		if !slices.Contains(retained, ref) {
+			_, err := client.DeleteObject(ctx, states[ref].Secret)
 			return err
 		}
-		state, err := decodeChartState(states[chart])
+		state, err := decodeChartState(states[ref])
 		if err != nil || !state.IsInstalled {
 			return err
 		}
 		state.MarkUninstalled()
-		return storage.WriteChartState(ctx, client, key, chart, state.Encode())
+		return storage.WriteChartState(ctx, client, key, ref, state.Encode())
 	})
 }

@@ -115,6 +115,6 @@ func (s session) publishConnection(t target) error {
 func (s session) newExecutor(c connection) apply.Executor {
 	return apply.Executor{Store: c.store, Progress: s.reporter, VerifiesWrites: s.Wait, Readiness: readiness.Options{
 		CanAddNodes: c.cluster == nil || c.cluster.CanAddNodes(), CloudInfo: diagnostics.CloudInfo(c.cluster.GetCloudInfo()),
-		StabilizationPeriod: s.StabilizationPeriod, MaskSecretValue: s.reporter.MaskSecretValue, Progress: s.reporter,
+		StabilizationPeriod: s.StabilizationPeriod, RegisterSecret: s.reporter.RegisterSecret, Progress: s.reporter,
 	}}
 }

@@ -25,10 +25,10 @@ func (s session) deployRelease(ctx context.Context, c connection, in input, chan
 		return nil, err
 	}
 	s.logPlanWarnings(w.Plan)
-	history, executor := c.store.GetHistory(), s.newExecutor(c)
+	history, executor := c.store.History(), s.newExecutor(c)
 	executor.Readiness.IsLastRunUnverified = history.GetCurrent().Number > 0 && !history.GetCurrent().IsSuccessful()
 	previous, _ := c.store.GetRecord()
-	if err := w.charts.saveState(ctx, c.store.GetClient()); err != nil {
+	if err := w.charts.saveState(ctx, c.store.Client()); err != nil {
 		return nil, err
 	}
 	if len(w.ListChanges()) > 0 {
@@ -117,7 +117,7 @@ func (s session) pruneAndCommit(ctx context.Context, c connection, w workloadPla
 	executor := s.newExecutor(c)
 	result, err := executor.ExecuteSteps(ctx, result, w.PruneSteps...)
 	if err == nil {
-		err = w.charts.finishState(ctx, c.store.GetClient())
+		err = w.charts.finishState(ctx, c.store.Client())
 	}
 	if err == nil && w.HasWrites && w.draft.RollbackOf == 0 {
 		err = s.pruneChartState(ctx, c, previous, result, w.charts.Charts)
@@ -140,7 +140,7 @@ func (s session) pruneChartState(ctx context.Context, c connection, previous sto
 	retained := plan.ListRecordedCharts(result.Plan.BuildRecord(result.States), func(entry storage.Entry) bool {
 		return !entry.IsHook && entry.GetID().GroupKind != kube.CRD && entry.GetID().GroupKind != kube.Namespace
 	})
-	return deleteChartState(ctx, c.store.GetClient(), c.key, declaredRefs, retained)
+	return deleteChartState(ctx, c.store.Client(), c.key, declaredRefs, retained)
 }
 
 func (s session) finishRevision(ctx context.Context, c connection, draft storage.Draft, isSuccessful bool) error {

@@ -128,9 +128,9 @@ func (s session) planDestroy(ctx context.Context, c connection, request destroyR
 // It omits those of a chart, or of a release, that allow_delete names exactly.
 func (s session) listDeleteHooks(ctx context.Context, c connection, declared []kube.Object) ([]kube.Object, error) {
 	record, _ := c.store.GetRecord()
-	revision := c.store.GetHistory().GetCurrent()
+	revision := c.store.History().GetCurrent()
 	if !revision.HasContent() {
-		revision = c.store.GetHistory().GetDeployed()
+		revision = c.store.History().GetDeployed()
 	}
 	if revision.HasContent() && slices.ContainsFunc(record.Entries, func(entry storage.Entry) bool { return entry.IsHook }) {
 		content, err := c.store.LoadContent(ctx, revision)

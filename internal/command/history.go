@@ -80,7 +80,7 @@ func (s session) readRelease(ctx context.Context) (connection, storage.History, 
 	if err := s.checkReleaseExists(ctx, c); err != nil {
 		return c, nil, err
 	}
-	return c, storage.ResolvePendingStatus(ctx, c.client, t.key, c.store.GetHistory()), nil
+	return c, storage.ResolvePendingStatus(ctx, c.client, t.key, c.store.History()), nil
 }
 
 // checkReleaseExists returns an error if the release has no record, and warns if that is corrupt.

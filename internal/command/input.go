@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gkeup/gkeup/internal/chart"
 	"github.com/gkeup/gkeup/internal/gke"
 	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/manifest"
@@ -27,7 +28,7 @@ type input struct {
 	// document is nil without a Cluster document. Its Name includes the inputs project_id, location and cluster_name.
 	document *gke.Document
 	// charts and images load in the background. They are zero for a stored revision.
-	charts *chartLoader
+	charts *chart.Set
 	images imageResolver
 	// rollbackOf is the number of the stored revision that Objects and chartVersions come from, or 0.
 	rollbackOf    int
@@ -99,10 +100,10 @@ func (s session) loadManifests(ctx context.Context, files manifest.Options, need
 	if needsObjects && !files.Offline {
 		in.images = startResolvingImages(ctx, Options{Files: files, PinImages: s.PinImages}, registryClient, s.reporter)
 	}
-	files.RenderChart = newKustomizeChartRenderer(ctx, registryClient)
+	files.RenderChart = chart.NewKustomizeRenderer(ctx, registryClient)
 	set, err := manifest.LoadManifests(files, s.reporter)
 	if in.Set = set; err == nil && needsObjects {
-		in.charts = startLoadingCharts(ctx, set, registryClient, s.reporter)
+		in.charts = chart.StartLoading(ctx, set, registryClient, s.reporter)
 	}
 	if set.Cluster == nil {
 		return in, err

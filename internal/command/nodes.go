@@ -73,7 +73,7 @@ func (s session) deleteRetiredPools(ctx context.Context, c connection, pools []s
 	if err != nil {
 		return err
 	}
-	if err := drain.DrainNodes(ctx, c.client, nodes, func(ctx context.Context) error { return s.waitForCurrentWorkloads(ctx, c, applied) }, s.reporter); err != nil {
+	if err := drain.Nodes(ctx, c.client, nodes, func(ctx context.Context) error { return s.waitForCurrentWorkloads(ctx, c, applied) }, s.reporter); err != nil {
 		return err
 	}
 	return updatePools(c.google.DeletePool)

@@ -48,7 +48,7 @@ func (s session) loadRollbackInput(ctx context.Context, c connection) (input, er
 	if err := s.checkReleaseExists(ctx, c); err != nil {
 		return input{}, err
 	}
-	revision, err := selectRevision(c.key, c.store.GetHistory(), s.Revision)
+	revision, err := selectRevision(c.key, c.store.History(), s.Revision)
 	if err != nil {
 		return input{}, err
 	}

@@ -33,7 +33,7 @@ func (s session) renderObjects(ctx context.Context, c connection, in input) ([]k
 	var charts renderedCharts
 	if in.charts != nil {
 		var err error
-		if charts, err = in.charts.renderCharts(ctx, chartTarget{Store: c.store, Key: c.key, Rerun: s.Rerun, Regenerate: s.Regenerate, Adopt: s.Adopt}); err != nil {
+		if charts, err = s.renderCharts(ctx, c, in); err != nil {
 			return nil, charts, err
 		}
 	}

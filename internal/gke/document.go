@@ -43,7 +43,7 @@ func ParseDocument(file string, node *yaml.Node) (*Document, error) {
 		}
 	}
 	var err error
-	d.spec, err = spec.DecodeSpec(file, d.getRef(), cmp.Or(fields["spec"], &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}))
+	d.spec, err = spec.Decode(file, d.getRef(), cmp.Or(fields["spec"], &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}))
 	d.Name.Cluster = cmp.Or(d.Name.Cluster, d.spec.GetName())
 	return d, errors.Join(append(errs, err)...)
 }

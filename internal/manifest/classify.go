@@ -49,7 +49,7 @@ func (r *chunkResult) expandVariables(text string) transform.Expansion {
 // reportSecretsAndWarnings masks secretValues, and logs each warning once in a run.
 func (r *chunkResult) reportSecretsAndWarnings() {
 	for _, value := range r.secretValues {
-		r.reporter.MaskSecretValue(value)
+		r.reporter.RegisterSecret(value)
 	}
 	for _, warning := range r.warnings {
 		if _, isLogged := r.loggedWarnings.LoadOrStore(warning.Error(), true); !isLogged {

@@ -17,7 +17,7 @@ type CheckResult struct {
 }
 
 // CheckObjects evaluates objects once, and returns their results in the same order. It only reads, and
-// omits from a diagnosis what it cannot read. Of options, it uses ReleaseObjects, CloudInfo and MaskSecretValue.
+// omits from a diagnosis what it cannot read. Of options, it uses ReleaseObjects, CloudInfo and RegisterSecret.
 func CheckObjects(ctx context.Context, client *kube.Client, objects []*kube.Live, options Options) []CheckResult {
 	options.IsLastRunUnverified = true
 	tracked, _ := newTrackedObjects(ctx, client, objects, options) // without its CRD, a custom resource is Unchecked

@@ -72,7 +72,7 @@ func newFailureBuilder(client *kube.Client, options Options) failureBuilder {
 func (b failureBuilder) buildFailure(ctx context.Context, t *trackedObject, reason, message string) *report.Failure {
 	failure := t.NewFailure(reason, "%s", message)
 	if key := failure.Kind + failure.Message; !b.hasLogs[key] {
-		b.hasLogs[key], failure.Logs = true, t.diagnosis.FetchLogs(ctx, b.client, b.options.MaskSecretValue)
+		b.hasLogs[key], failure.Logs = true, t.diagnosis.FetchLogs(ctx, b.client, b.options.RegisterSecret)
 	}
 	failure.Events, failure.Hint = t.diagnosis.Events, cmp.Or(b.options.CloudInfo.FormatHint(t.diagnosis, failure.Logs), t.FormatKubectlCommand("describe"))
 	if t.isReady() && t.terminatingPodCount > 0 {

@@ -33,9 +33,9 @@ type Options struct {
 	IsLastRunUnverified bool
 	// AllowConcurrentChanges follows another client's changes instead of failing with ReasonConflict.
 	AllowConcurrentChanges bool
-	// MaskSecretValue receives the values of a pod's Secrets before its log is read. If it is nil, such a log is withheld.
-	MaskSecretValue func(string)
-	Progress        report.Progress
+	// RegisterSecret receives the values of a pod's Secrets before its log is read. If it is nil, such a log is withheld.
+	RegisterSecret func(string)
+	Progress       report.Progress
 }
 
 // waiter is the state of one wait.

@@ -113,7 +113,7 @@ func listLookups(desired []plan.DesiredObject, options plan.Options, live *plan.
 
 // getObjects reads objects by name, whatever their labels.
 func (p Planner) getObjects(ctx context.Context, lookups []objectLookup, live *plan.LiveState) error {
-	client := p.Store.GetClient()
+	client := p.Store.Client()
 	getQuery := func(lookup objectLookup) kube.Query {
 		return kube.Query{Resource: lookup.resource, Namespace: lookup.id.Namespace, MetadataOnly: true}
 	}

@@ -15,7 +15,7 @@ func PlanUnderLock(ctx context.Context, executor apply.Executor, buildPlan func(
 	store := executor.Store
 	acquireLock := func() (isStale bool, err error) {
 		if isStale, err = store.AcquireLock(ctx); isStale && err == nil {
-			err = store.GetClient().RefreshDiscovery(ctx) // the other run may have added CRDs
+			err = store.Client().RefreshDiscovery(ctx) // the other run may have added CRDs
 		}
 		return isStale, err
 	}

@@ -137,7 +137,7 @@ func (p Planner) readLiveState(ctx context.Context, desired []plan.DesiredObject
 
 func (p Planner) newLiveState() plan.LiveState {
 	live := plan.LiveState{
-		Discovery: p.Store.GetClient().GetDiscovery(), Namespace: p.Store.GetNamespace(), HasStoredObjects: p.Store.HasStoredObjects(),
+		Discovery: p.Store.Client().GetDiscovery(), Namespace: p.Store.GetNamespace(), HasStoredObjects: p.Store.HasStoredObjects(),
 		Objects: map[kube.ID]*kube.Live{}, ReadErrors: map[kube.ID]error{}, DryRuns: map[plan.DryRunKey]ssa.Prediction{},
 	}
 	live.Record, live.HasRecord = p.Store.GetRecord()
@@ -154,7 +154,7 @@ func (p Planner) buildPlan(ctx context.Context, desired []plan.DesiredObject, li
 		keys := slices.Collect(maps.Keys(requests.DryRuns))
 		var predictions []ssa.Prediction
 		err = task.RunAll(ctx,
-			func() error { return p.Store.GetClient().ListObjectsInBatch(ctx, requests.Lists, live.Lists) },
+			func() error { return p.Store.Client().ListObjectsInBatch(ctx, requests.Lists, live.Lists) },
 			func() (err error) {
 				predictions, err = task.MapConcurrently(ctx, keys, func(key plan.DryRunKey) (ssa.Prediction, error) {
 					return p.sendDryRun(ctx, key.Type, requests.DryRuns[key], desired), nil
@@ -171,7 +171,7 @@ func (p Planner) buildPlan(ctx context.Context, desired []plan.DesiredObject, li
 }
 
 func (p Planner) sendDryRun(ctx context.Context, dryRunType plan.DryRunType, request ssa.Request, desired []plan.DesiredObject) (prediction ssa.Prediction) {
-	client := p.Store.GetClient()
+	client := p.Store.Client()
 	deadline := time.Now().Add(min(webhookTimeout, client.Timeout))
 	prediction.Rejection = task.RetryWhile(ctx, func() error {
 		switch dryRunType {

@@ -23,7 +23,7 @@ func (p Planner) WithPrefetch(ctx context.Context) Planner {
 	}
 	var listing sync.WaitGroup
 	lists := map[kube.Query]kube.ListResult{}
-	listing.Go(func() { _ = p.Store.GetClient().ListObjectsInBatch(ctx, queries, lists) }) // listObjects also fails if ctx ends
+	listing.Go(func() { _ = p.Store.Client().ListObjectsInBatch(ctx, queries, lists) }) // listObjects also fails if ctx ends
 	p.prefetch = prefetch{queries, func() map[kube.Query]kube.ListResult { listing.Wait(); return lists }}
 	return p
 }
@@ -42,7 +42,7 @@ func (p Planner) listObjects(ctx context.Context, queries map[kube.Query]bool) (
 			remaining[query] = true
 		}
 	}
-	if err := p.Store.GetClient().ListObjectsInBatch(ctx, remaining, lists); err != nil {
+	if err := p.Store.Client().ListObjectsInBatch(ctx, remaining, lists); err != nil {
 		return nil, err
 	}
 	for query := range queries {

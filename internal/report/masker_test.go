@@ -11,7 +11,7 @@ func maskLogLine(r *Reporter, line string) string {
 	return r.FinishRun(&Failure{Logs: []string{line}}).Failures[0].Logs[0]
 }
 
-func TestMaskSecretValue_MasksEmbeddedSecrets(t *testing.T) {
+func TestRegisterSecret_MasksEmbeddedSecrets(t *testing.T) {
 	dockerAuth := base64.StdEncoding.EncodeToString([]byte("robot:s3cr3t"))
 	for name, testCase := range map[string]struct{ value, password string }{
 		"URL":                  {"postgres://app:s3cr3t@db:5432/shop", "s3cr3t"},
@@ -31,7 +31,7 @@ func TestMaskSecretValue_MasksEmbeddedSecrets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := NewReporter()
-			r.MaskSecretValue(testCase.value)
+			r.RegisterSecret(testCase.value)
 			assertText(t, maskLogLine(r, "debug true, port 8080, "+testCase.password+" rejected"), "debug true, port 8080, *** rejected")
 		})
 	}
@@ -44,7 +44,7 @@ func TestMaskText_MasksOverlappingAndLongValues(t *testing.T) {
 	}
 	r := NewReporter()
 	for _, value := range []string{"abcdef", "defghi", longLine.String()} {
-		r.MaskSecretValue(value)
+		r.RegisterSecret(value)
 	}
 	assertText(t, maskLogLine(r, "<abcdefghi> <"+longLine.String()+">"), "<***> <***>")
 }
@@ -61,7 +61,7 @@ func TestContainsValue_FindsValueInsideBase64(t *testing.T) {
 
 func TestReporter_KeepsImagesAndNamesReadable(t *testing.T) {
 	r := NewReporter()
-	r.MaskSecretValue("postgres")
+	r.RegisterSecret("postgres")
 	r.RegisterValue("postgres:17", PublicValue)
 	r.RegisterCredential("8675309")
 	r.RegisterValue("app:8675309", PublicValue)

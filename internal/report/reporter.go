@@ -92,8 +92,8 @@ func (r *Reporter) RegisterCredential(value string) { r.RegisterValue(value, Cre
 // RegisterSecretInput registers value as a SecretInput.
 func (r *Reporter) RegisterSecretInput(value string) { r.RegisterValue(value, SecretInput) }
 
-// MaskSecretValue registers value as a SecretValue.
-func (r *Reporter) MaskSecretValue(value string) { r.RegisterValue(value, SecretValue) }
+// RegisterSecret registers value as a SecretValue.
+func (r *Reporter) RegisterSecret(value string) { r.RegisterValue(value, SecretValue) }
 
 // FindValues returns the spans of text that hold registered values of at least minLevel.
 // A value shorter than 4 bytes matches only a whole word.

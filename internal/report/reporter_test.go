@@ -13,9 +13,9 @@ func TestReporter_MasksEveryEncoding(t *testing.T) {
 	const password, key = `hunter2"&more`, "line one of the key\nline two of the key"
 	r := NewReporter()
 	r.RegisterCredential(password)
-	r.MaskSecretValue(key)
-	r.MaskSecretValue("hunter2")
-	r.MaskSecretValue("7")
+	r.RegisterSecret(key)
+	r.RegisterSecret("hunter2")
+	r.RegisterSecret("7")
 	r.RecordPlannedChanges(Change{Action: Update, Fields: []Field{
 		{Path: "env", From: "the password before", To: password},
 		{Path: "args", To: []any{map[string]any{"key": key}}},
@@ -38,7 +38,7 @@ func TestReporter_MasksEveryEncoding(t *testing.T) {
 func TestReporter_MasksShortSecretAsWord(t *testing.T) {
 	r := NewReporter()
 	r.RegisterCredential("417")
-	r.MaskSecretValue("x9")
+	r.RegisterSecret("x9")
 	r.RecordPlannedChanges(Change{Action: Update, Fields: []Field{{Path: "args", From: "--pin=902", To: "--pin=417"}}})
 	result := r.FinishRun(&Failure{Logs: []string{"PIN=417 417 CODE=x9, port 14170"}})
 	if field, log := result.Changes[0].Fields[0], result.Failures[0].Logs[0]; field.From != "***" || field.To != "--pin=***" || log != "PIN=*** *** CODE=***, port 14170" {
@@ -48,8 +48,8 @@ func TestReporter_MasksShortSecretAsWord(t *testing.T) {
 
 func TestReporter_SecretValueDoesNotMaskNamesOrOutputs(t *testing.T) {
 	r := NewReporter()
-	r.MaskSecretValue("postgres")
-	r.MaskSecretValue("10.0.0.5")
+	r.RegisterSecret("postgres")
+	r.RegisterSecret("10.0.0.5")
 	r.SetOutput("lb_ip", "10.0.0.5")
 	r.RecordAppliedChanges(Change{Action: Create, Kind: "Service", Name: "postgres"})
 	if result := r.FinishRun(nil); result.Changes[0].Name != "postgres" || result.Outputs["lb_ip"] != "10.0.0.5" {

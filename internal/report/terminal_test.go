@@ -185,7 +185,7 @@ func TestWriteJSON_IncludesContentOnlyIfVerbose(t *testing.T) {
 
 func TestFormatHistoryText_AlignsAndEscapesCells(t *testing.T) {
 	r := NewReporter()
-	r.MaskSecretValue("hunter2")
+	r.RegisterSecret("hunter2")
 	r.SetOutput("lb_ip", "203.0.113.7")
 	r.SetHistory(History{Objects: []ObjectStatus{{Ref: webRef, Status: "failed", Message: "a\tb\nhunter2"}}})
 	assertText(t, FormatHistoryText(r.FinishRun(nil)), `OBJECT               STATUS  DRIFT  MESSAGE

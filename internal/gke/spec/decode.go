@@ -47,9 +47,9 @@ func (v *validator) addErrorf(path, hint, format string, args ...any) {
 	})
 }
 
-// DecodeSpec decodes node with the API schema and returns all validation errors.
+// Decode decodes node with the API schema and returns all validation errors.
 // The Spec is never nil; after an error it contains the valid fields.
-func DecodeSpec(file string, cluster report.Ref, node *yaml.Node) (*Spec, error) {
+func Decode(file string, cluster report.Ref, node *yaml.Node) (*Spec, error) {
 	v := validator{Spec: &Spec{desired: Message{}, file: file, lineByPath: map[string]int{"": node.Line}}, ref: cluster}
 	if desired, isMessage := v.decodeNode(clusterSchema, node, "").(Message); isMessage {
 		v.desired = desired

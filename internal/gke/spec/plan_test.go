@@ -23,7 +23,7 @@ func mustDecodeSpec(t *testing.T, text string) *Spec {
 	if err := yaml.Unmarshal([]byte(text), &node); err != nil {
 		t.Fatal(err)
 	}
-	s, err := DecodeSpec("c.yaml", clusterRef, node.Content[0])
+	s, err := Decode("c.yaml", clusterRef, node.Content[0])
 	if err != nil {
 		t.Fatalf("%v\nin %s", err, text)
 	}

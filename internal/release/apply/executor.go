@@ -86,7 +86,7 @@ var errAborted = errors.New("another step has failed")
 // no further step and ends the waits. It does not modify previous, and returns the new Result also with an error.
 func (e Executor) ExecuteSteps(ctx context.Context, previous Result, steps ...plan.Step) (Result, error) {
 	x := &execution{
-		Executor: e, client: e.Store.GetClient(), result: Result{previous.Plan, slices.Clone(previous.States)}, pending: make([][]report.Pending, len(steps)),
+		Executor: e, client: e.Store.Client(), result: Result{previous.Plan, slices.Clone(previous.States)}, pending: make([][]report.Pending, len(steps)),
 	}
 	waitCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)

@@ -13,7 +13,7 @@ import (
 func (e Executor) VerifyResult(ctx context.Context, previous Result) (Result, error) {
 	options, applied := e.Readiness, previous.ListAppliedObjects()
 	options.ReleaseObjects, options.Progress = applied, e.Progress
-	latest, err := readiness.VerifyObjects(ctx, e.Store.GetClient(), applied, options)
+	latest, err := readiness.VerifyObjects(ctx, e.Store.Client(), applied, options)
 	replacements := make(map[*kube.Live]*kube.Live, len(applied))
 	for index, live := range applied {
 		replacements[live] = latest[index]

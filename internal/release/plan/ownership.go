@@ -31,9 +31,9 @@ func (b *builder) checkOwnership() {
 		case object.live != nil:
 			b.checkAdoption(object)
 			object.copyLiveAnnotation(stampAnnotation)
-			object.copyLiveAnnotation(storage.CreatedByLabel)
+			object.copyLiveAnnotation(storage.CreatedByAnnotation)
 		case object.ID.GroupKind == kube.Namespace:
-			object.setAnnotation(storage.CreatedByLabel, b.GetLabelValue())
+			object.setAnnotation(storage.CreatedByAnnotation, b.GetLabelValue())
 		}
 		b.errs = append(b.errs, kube.CheckSecretPlaceholders(object.Object, object.getLiveContent()))
 	}

@@ -24,8 +24,8 @@ type contentUpload struct {
 	err      error
 }
 
-// GetHistory returns the release's revisions. The caller must not modify them.
-func (s *Store) GetHistory() History { return s.history }
+// History returns the release's revisions. The caller must not modify them.
+func (s *Store) History() History { return s.history }
 
 // BeginRevision adds a pending revision to the history, and starts the upload of its content, which the caller must
 // no longer modify. Call it with the lock, and then WriteRecord, before the first write of an object.

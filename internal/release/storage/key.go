@@ -16,8 +16,8 @@ import (
 const (
 	// UnnamedLabelValue is the kube.ReleaseLabel of a run without a release. The value of a release contains a dot, so they cannot collide.
 	UnnamedLabelValue = "unnamed"
-	// CreatedByLabel is the annotation of a namespace that holds the label value of the release that created it.
-	CreatedByLabel = "gkeup/created-by"
+	// CreatedByAnnotation is the annotation of a namespace that holds the label value of the release that created it.
+	CreatedByAnnotation = "gkeup/created-by"
 )
 
 // Key identifies a release. Name is empty for a run without a release.
@@ -56,7 +56,7 @@ func (k Key) GetObjectName() string { return "gkeup." + k.Name }
 
 // HasCreatedNamespace reports whether the release created namespace, which may be nil.
 func (k Key) HasCreatedNamespace(namespace *unstructured.Unstructured) bool {
-	return namespace != nil && kube.GetAnnotation(namespace, CreatedByLabel) == k.GetLabelValue()
+	return namespace != nil && kube.GetAnnotation(namespace, CreatedByAnnotation) == k.GetLabelValue()
 }
 
 // IsStorageObject reports whether u, an object in the release namespace, is the release's record, its Lease or a Secret of its revisions.

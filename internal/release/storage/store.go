@@ -58,8 +58,8 @@ func OpenReadOnly(ctx context.Context, client *kube.Client, key Key) (*Store, er
 	return s, s.reloadRecord(ctx)
 }
 
-// GetClient returns a client whose writes fail once this run has lost the lock.
-func (s *Store) GetClient() *kube.Client { return s.client }
+// Client returns a client whose writes fail once this run has lost the lock.
+func (s *Store) Client() *kube.Client { return s.client }
 
 // GetRecord returns the record as last read or written. The caller must not modify its entries.
 func (s *Store) GetRecord() (record Record, exists bool) {

@@ -1,6 +1,6 @@
-// Package helm loads Helm charts and renders them in process. It records the results of the template
+// Package chart loads Helm charts and renders them in process. It records the results of the template
 // functions that differ on each call and replays them, so that the same input gives the same objects.
-package helm
+package chart
 
 import (
 	"bytes"
