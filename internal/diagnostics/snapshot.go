@@ -133,9 +133,9 @@ func (s Snapshot) listChildren(owner *unstructured.Unstructured) []*unstructured
 
 // getApplyTime returns when gkeup last changed object, by the server's clock, or the zero time.
 func getApplyTime(object *unstructured.Unstructured) (changedAt time.Time) {
-	for _, entry := range kube.GetMaps(object.Object, "metadata.managedFields") {
-		if entry["manager"] == kube.FieldManager {
-			changedAt = kube.GetTime(entry, "time")
+	for _, manager := range kube.ListManagers(object) {
+		if manager.Class == kube.Gkeup && manager.Time().After(changedAt) {
+			changedAt = manager.Time()
 		}
 	}
 	return changedAt

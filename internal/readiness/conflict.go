@@ -1,9 +1,7 @@
 package readiness
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -19,16 +17,13 @@ import (
 // ReasonConflict is the reason of a failure about an object that another client changed or deleted during the run.
 const ReasonConflict = "Conflict"
 
-// interactiveManagers has the name prefixes of the field managers through which people edit objects.
-var interactiveManagers = []string{"kubectl", "GoogleCloudConsole", "k9s", "helm", kube.FieldManager}
-
 const scaledToZeroMessage = "spec.replicas was set to 0 by another client during the run"
 
 var replicasPath, pausedPath = fieldpath.MakePathOrDie("spec", "replicas"), fieldpath.MakePathOrDie("spec", "paused")
 
-// fieldManager is one entry of metadata.managedFields.
-type fieldManager struct {
-	name   string
+// fieldOwner is a field manager with its parsed fields. The zero value stands for a field that has no owner.
+type fieldOwner struct {
+	kube.Manager
 	fields *fieldpath.Set
 }
 
@@ -36,10 +31,6 @@ type fieldManager struct {
 type fieldChange struct {
 	path          fieldpath.Path
 	before, after any
-}
-
-func isInteractive(manager string) bool {
-	return slices.ContainsFunc(interactiveManagers, func(prefix string) bool { return strings.HasPrefix(manager, prefix) })
 }
 
 // checkConflict returns an error if current, which is nil after a deletion, is no longer the object or the spec of applied.
@@ -67,13 +58,14 @@ func CheckAppliedObject(planned *unstructured.Unstructured, applied *kube.Live, 
 	if planned == nil || kube.GetPodSpec(planned) == nil {
 		return nil
 	}
-	isDeclared := func(path fieldpath.Path) bool {
-		return slices.ContainsFunc(parseFieldManagers(applied.Unstructured), func(manager fieldManager) bool { return manager.name == kube.FieldManager && manager.fields.Has(path) })
+	isDeclared := func(name string) bool {
+		return kube.HasFieldOwner(applied.Unstructured, kube.FieldManager, "spec", name)
 	}
 	switch {
-	case kube.GetField[bool](applied.Unstructured.Object, "spec.paused") && !kube.GetField[bool](planned.Object, "spec.paused") && !isDeclared(pausedPath):
-		return newConflictFailure(applied, fmt.Sprintf("spec.paused was changed by the field manager %q during the run", findOwner(parseFieldManagers(applied.Unstructured), pausedPath)))
-	case getDesiredReplicas(applied.Unstructured) == 0 && getDesiredReplicas(planned) > 0 && !isDeclared(replicasPath) && !isScaleTarget(planned, listReleaseObjects()):
+	case kube.GetField[bool](applied.Unstructured.Object, "spec.paused") && !kube.GetField[bool](planned.Object, "spec.paused") && !isDeclared("paused"):
+		owner := findOwner(listFieldOwners(applied.Unstructured), pausedPath)
+		return newConflictFailure(applied, fmt.Sprintf("spec.paused was changed by the field manager %q during the run", owner.Name))
+	case getDesiredReplicas(applied.Unstructured) == 0 && getDesiredReplicas(planned) > 0 && !isDeclared("replicas") && !isScaleTarget(planned, listReleaseObjects()):
 		return newConflictFailure(applied, scaledToZeroMessage)
 	}
 	return nil
@@ -97,31 +89,26 @@ func hasEqualContent(a, b *unstructured.Unstructured) bool {
 // describeConflictingChange describes a change to a field that gkeup applied, or to a spec field
 // that a person has set since, or returns "". Other fields belong to controllers.
 func describeConflictingChange(applied, current *unstructured.Unstructured, releaseObjects []*kube.Live) (removal string) {
-	fields, managers := fieldpath.NewSet(), parseFieldManagers(current)
-	for _, manager := range parseFieldManagers(applied) {
-		if manager.name == kube.FieldManager {
-			fields = fields.Union(manager.fields)
-		}
-	}
-	appliedFields := fields
-	fields = fields.Union(fieldpath.NewSet(replicasPath)) // scaling to 0 through the scale subresource leaves it with no owner
-	for _, manager := range managers {
-		if isInteractive(manager.name) {
-			fields = fields.Union(manager.fields)
+	appliedFields := kube.ListManagers(applied).Filter(func(manager kube.Manager) bool { return manager.Class == kube.Gkeup }).CollectFields()
+	fields := appliedFields.Union(fieldpath.NewSet(replicasPath)) // scaling to 0 through the scale subresource leaves it with no owner
+	owners := listFieldOwners(current)
+	for _, owner := range owners {
+		if owner.Class != kube.Controller {
+			fields = fields.Union(owner.fields)
 		}
 	}
 	for _, change := range listChanges(nil, fields, applied.Object, current.Object) {
-		owner := findOwner(managers, change.path)
+		owner := findOwner(owners, change.path)
 		switch path := strings.TrimPrefix(change.path.String(), "."); {
-		case change.path.Equals(replicasPath) && isEmptyValue(change.after) && (owner == "" || isInteractive(owner)):
+		case change.path.Equals(replicasPath) && isEmptyValue(change.after) && (owner.Name == "" || owner.Class != kube.Controller):
 			if !isEmptyValue(change.before) && !isScaleTarget(applied, releaseObjects) {
 				return scaledToZeroMessage
 			}
 		case isTolerated(applied, change, owner, hasPath(appliedFields, change.path)):
-		case owner == "":
+		case owner.Name == "":
 			removal = cmp.Or(removal, path+" was removed by another client during the run") // a later change can name the manager
 		default:
-			return fmt.Sprintf("%s was changed by the field manager %q during the run", path, owner)
+			return fmt.Sprintf("%s was changed by the field manager %q during the run", path, owner.Name)
 		}
 	}
 	return removal
@@ -135,19 +122,19 @@ func isScaleTarget(workload *unstructured.Unstructured, releaseObjects []*kube.L
 	})
 }
 
-// isTolerated reports whether the declared revision is still in effect after change. owner is empty for a removal.
-func isTolerated(object *unstructured.Unstructured, change fieldChange, owner string, wasApplied bool) bool {
+// isTolerated reports whether the declared revision is still in effect after change. owner is zero for a removal.
+func isTolerated(object *unstructured.Unstructured, change fieldChange, owner fieldOwner, wasApplied bool) bool {
 	path, kind := change.path.String(), kube.GetGroupKind(object)
 	switch {
 	case strings.HasPrefix(path, ".status"):
 		return true
 	case !wasApplied: // only an added spec field matters, except for kubectl rollout restart and kubectl scale
 		return !strings.HasPrefix(path, ".spec") || strings.HasSuffix(path, "kubectl.kubernetes.io/restartedAt") || change.path.Equals(replicasPath)
-	case isInteractive(owner):
+	case owner.Class != kube.Controller:
 		return false
 	case isEmptyValue(change.before): // a placeholder that a controller fills in, or that its typed update drops
 		return true
-	case owner == "":
+	case owner.Name == "":
 		return false
 	}
 	// Autoscalers and queueing controllers own these fields. Operators normalize custom resources, and configure the other kinds.
@@ -160,26 +147,21 @@ func isEmptyValue(node any) bool {
 	return node == nil || reflected.IsZero() || (reflected.Kind() == reflect.Map || reflected.Kind() == reflect.Slice) && reflected.Len() == 0
 }
 
-func parseFieldManagers(object *unstructured.Unstructured) (managers []fieldManager) {
-	for _, entry := range kube.GetMaps(object.Object, "metadata.managedFields") {
-		if entry["subresource"] != "status" {
-			manager := fieldManager{kube.GetField[string](entry, "manager"), fieldpath.NewSet()}
-			encoded, _ := json.Marshal(entry["fieldsV1"]) // the server has validated fieldsV1
-			_ = manager.fields.FromJSON(bytes.NewReader(encoded))
-			managers = append(managers, manager)
-		}
+func listFieldOwners(object *unstructured.Unstructured) (owners []fieldOwner) {
+	for _, manager := range kube.ListManagers(object).Filter(kube.Manager.IsSpecWriter) {
+		owners = append(owners, fieldOwner{manager, manager.ParseFields()})
 	}
-	return managers
+	return owners
 }
 
-// findOwner returns the name of a manager that owns path, preferably not gkeup, or "".
-func findOwner(managers []fieldManager, path fieldpath.Path) (owner string) {
-	for _, manager := range managers {
-		if hasPath(manager.fields, path) && (owner == "" || owner == kube.FieldManager) {
-			owner = manager.name
+// findOwner returns one of owners that owns path, preferably not gkeup, or the zero value.
+func findOwner(owners []fieldOwner, path fieldpath.Path) (found fieldOwner) {
+	for _, owner := range owners {
+		if hasPath(owner.fields, path) && (found.Name == "" || found.Class == kube.Gkeup) {
+			found = owner
 		}
 	}
-	return owner
+	return found
 }
 
 // hasPath reports whether fields contains path or a field below it.

@@ -67,8 +67,7 @@ func (t *trackedObject) hasUnprobedContainer() bool {
 // hasRecentlyRecovered reports whether the status changed within diagnostics.StartupWindow and, for a Deployment, after its rollout completed.
 func (t *trackedObject) hasRecentlyRecovered() bool {
 	completedAt := kube.GetCondition(t.Unstructured, "Progressing").LastUpdateTime
-	return slices.ContainsFunc(kube.GetMaps(t.Unstructured.Object, "metadata.managedFields"), func(entry map[string]any) bool {
-		changedAt := kube.GetTime(entry, "time")
-		return entry["subresource"] == "status" && changedAt.After(completedAt) && time.Since(changedAt) < diagnostics.StartupWindow
+	return slices.ContainsFunc(kube.ListManagers(t.Unstructured), func(manager kube.Manager) bool {
+		return !manager.IsSpecWriter() && manager.Time().After(completedAt) && time.Since(manager.Time()) < diagnostics.StartupWindow
 	})
 }

@@ -118,10 +118,9 @@ func patchWithRetry(ctx context.Context, client *kube.Client, request Request, c
 }
 
 // setEntryVersions returns the managedFields of live with the API version of live in every entry.
-func setEntryVersions(live *unstructured.Unstructured) []map[string]any {
-	entries := kube.GetMaps(live.Object, "metadata.managedFields")
-	for i, entry := range entries {
-		entries[i] = kube.WithValue(entry, live.GetAPIVersion(), "apiVersion")
+func setEntryVersions(live *unstructured.Unstructured) (entries []map[string]any) {
+	for _, manager := range kube.ListManagers(live) {
+		entries = append(entries, kube.WithValue(manager.Entry, live.GetAPIVersion(), "apiVersion"))
 	}
 	return entries
 }

@@ -43,7 +43,7 @@ func Diff(before, after *unstructured.Unstructured) []report.Field {
 func DiffApplied(live, desired *unstructured.Unstructured) []report.Field {
 	owners := classifyFields(Request{Live: live})
 	// An Update entry also lists the server's defaults, so its undeclared fields are not shown as removed.
-	declared := collectFields(live, func(e managerEntry) bool { return e.isApply() && (e.isOwnApply() || e.isDeployTool()) })
+	declared := collectFields(live, func(manager kube.Manager) bool { return manager.IsApply && manager.Class != kube.Controller })
 	undeclared := listUndeclaredFields(live.Object, desired.Object, owners.all).Difference(declared)
 	return Diff(extractObject(live, subtractFields(owners.superseded.RecursiveDifference(undeclared), undeclared)), desired)
 }

@@ -5,13 +5,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v7/fieldpath"
+
+	"github.com/gkeup/gkeup/internal/kube"
 )
 
 // isApplied reports whether owned, gkeup's fields in live, are exactly those of desired and have equal values. False
 // means that a dry run is needed, so it applies no defaults, parses no quantities and never equates empty with absent.
 func isApplied(desired, live *unstructured.Unstructured, owned *fieldpath.Set) bool {
-	entries := listEntries(live, managerEntry.isOwnApply)
-	return len(entries) == 1 && entries[0]["apiVersion"] == desired.GetAPIVersion() &&
+	entries := kube.ListManagers(live).Filter(kube.Manager.IsGkeupApply)
+	return len(entries) == 1 && entries[0].APIVersion == desired.GetAPIVersion() &&
 		hasEqualFields(omitIdentity(desired), live.Object, owned)
 }
 

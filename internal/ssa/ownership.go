@@ -32,7 +32,7 @@ type fieldOwners struct {
 	all *fieldpath.Set
 	// applied are the fields of gkeup's last apply.
 	applied *fieldpath.Set
-	// superseded are applied, and the fields of the entries that isSuperseded matches. They are removed.
+	// superseded are applied, and the fields of the entries that gkeup replaces. They are removed.
 	superseded *fieldpath.Set
 	// manual fields were set by a person. They are retained and reported, or removed with RevertEdits.
 	manual *fieldpath.Set
@@ -40,25 +40,23 @@ type fieldOwners struct {
 	controlled *fieldpath.Set
 }
 
-// isSuperseded reports whether gkeup replaces the manager of entry, which wrote an earlier version of the manifests to live.
-func isSuperseded(entry managerEntry, live *unstructured.Unstructured) bool {
-	return entry.isOwn() || entry.isRolloutUndo() || entry.isDeployTool() && len(listEntries(live, managerEntry.isOwnApply)) == 0
-}
-
 func classifyFields(request Request) fieldOwners {
 	empty := fieldpath.NewSet()
 	owners := fieldOwners{all: empty, applied: empty, superseded: empty, manual: empty, controlled: empty}
-	for _, entry := range listEntries(request.Live, managerEntry.isSpecWriter) {
-		fields := entry.parseFields()
+	managers := kube.ListManagers(request.Live).Filter(kube.Manager.IsSpecWriter)
+	isSuperseded := newSupersededMatcher(managers)
+	for _, manager := range managers {
+		fields := manager.ParseFields()
 		owners.all = owners.all.Union(fields)
+		if manager.IsGkeupApply() {
+			owners.applied = fields
+		}
 		switch {
-		case isSuperseded(entry, request.Live):
-			if owners.superseded = owners.superseded.Union(fields); entry.isOwnApply() {
-				owners.applied = fields
-			}
-		case entry.isManualEdit():
+		case isSuperseded(manager):
+			owners.superseded = owners.superseded.Union(fields)
+		case isManualEdit(manager):
 			owners.manual = owners.manual.Union(fields)
-		case !entry.isCreator() && !entry.isDeployTool():
+		case manager.Class != kube.DeploymentTool:
 			owners.controlled = owners.controlled.Union(fields)
 		}
 	}
@@ -129,25 +127,30 @@ func ListDrift(request Request) []string {
 
 // ExtractPrevious returns the desired object whose Apply restores before, given the result after of a later Apply.
 func ExtractPrevious(before, after *unstructured.Unstructured) *unstructured.Unstructured {
-	removed := subtractFields(collectFields(before, managerEntry.isSpecWriter), collectFields(after, managerEntry.isSpecWriter))
+	removed := subtractFields(collectFields(before, kube.Manager.IsSpecWriter), collectFields(after, kube.Manager.IsSpecWriter))
 	return extractObject(before, getOwnFields(before).Union(getOwnFields(after)).Union(removed))
 }
 
 // reassignFields returns the managedFields with which an apply changes request.Live into result.target, and whether they
 // differ from the current ones. An apply removes a field only if gkeup is its one owner, so gkeup's entry
 // absorbs the entries that it supersedes, and loses the undeclared fields that the target retains.
-func reassignFields(request Request, result resolution) (_ []managerEntry, isChanged bool) {
+func reassignFields(request Request, result resolution) (entries []map[string]any, isChanged bool) {
 	live, owners := request.Live, classifyFields(request)
-	isAbsorbed := func(e managerEntry) bool {
-		return isSuperseded(e, live) || request.RevertEdits && e.isManualEdit() && e.isSpecWriter()
+	managers := kube.ListManagers(live)
+	isSuperseded := newSupersededMatcher(managers)
+	var absorbed kube.Managers
+	for _, manager := range managers {
+		if isSuperseded(manager) || request.RevertEdits && isManualEdit(manager) {
+			absorbed = append(absorbed, manager)
+		} else {
+			entries = append(entries, manager.Entry)
+		}
 	}
 	retained := listEqualFields(live.Object, result.target.Object, listUndeclaredFields(live.Object, request.getApplyObject().Object, owners.all))
 	if result.isApplyResult { // the apply must still remove a field that the server restores, because other defaults can depend on that
 		retained = retained.Difference(owners.applied.Difference(owners.controlled))
 	}
-	fields := subtractFields(collectFields(live, isAbsorbed), retained).RecursiveDifference(retained)
-	own := managerEntry{"manager": kube.FieldManager, "operation": "Apply", "apiVersion": live.GetAPIVersion(), "fieldsType": "FieldsV1"}
-	others := listEntries(live, func(e managerEntry) bool { return !isAbsorbed(e) })
-	isChanged = !fields.Equals(owners.applied) || len(listEntries(live, isAbsorbed)) > len(listEntries(live, managerEntry.isOwnApply))
-	return append(others, own.replaceFields(fields)), isChanged
+	fields := subtractFields(absorbed.CollectFields(), retained).RecursiveDifference(retained)
+	isChanged = !fields.Equals(owners.applied) || len(absorbed) > len(absorbed.Filter(kube.Manager.IsGkeupApply))
+	return append(entries, newApplyEntry(live.GetAPIVersion(), fields)), isChanged
 }

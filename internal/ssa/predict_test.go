@@ -69,12 +69,6 @@ func TestPredictLocally(t *testing.T) {
 	}
 }
 
-func TestHasFieldOwner(t *testing.T) {
-	live := parseObject(t, liveWorkload)
-	assertEqual(t, true, HasFieldOwner(live, "gkeup", "spec", "ports"))
-	assertEqual(t, false, HasFieldOwner(live, "kubectl-set", "spec", "replicas"))
-}
-
 func TestExtractPrevious_IncludesRevertedEdits(t *testing.T) {
 	before := parseObject(t, liveWorkload)
 	after := kube.WithField(before, kube.GetField[[]any](before.Object, "metadata.managedFields")[:1], "metadata", "managedFields")
