@@ -30,6 +30,9 @@ type Patterns []report.Ref
 
 // ParsePattern reads one item of allow_delete.
 func ParsePattern(text string) (report.Ref, error) {
+	if strings.Contains(text, report.MaskedValue) { // as a wildcard, it would match every object of the kind
+		return report.Ref{}, fmt.Errorf("%q contains %s, which masks a secret in a log: write the object's real name", text, report.MaskedValue)
+	}
 	if _, err := path.Match(text, ""); err != nil {
 		return report.Ref{}, fmt.Errorf("%q: %w", text, err)
 	}

@@ -29,7 +29,7 @@ func TestPatterns_MatchWildcardsAndExactNames(t *testing.T) {
 			t.Errorf("%s on %s: MatchesRef is %t, HasExactRef is %t, error %v", tc.pattern, tc.ref, patterns.MatchesRef(tc.ref), patterns.HasExactRef(tc.ref), err)
 		}
 	}
-	for _, invalid := range []string{"prod", "*", "Cluster/", "a/b/c/d", "Job/[a"} {
+	for _, invalid := range []string{"prod", "*", "Cluster/", "a/b/c/d", "Job/[a", "PersistentVolumeClaim/***", "***/Job/a", "Job/data-***-0"} {
 		if _, err := ParsePattern(invalid); err == nil {
 			t.Errorf("%q was accepted", invalid)
 		}

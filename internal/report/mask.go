@@ -3,9 +3,13 @@ package report
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 )
+
+// refPattern matches [NAMESPACE/]Kind/NAME as a whole word, and captures the namespace and the name.
+var refPattern = regexp.MustCompile(`(?:^|[\s(])(?:([a-z0-9-]+)/)?[A-Z][A-Za-z0-9]+/([a-z0-9][a-z0-9.:-]*)`)
 
 // IsIdentifierKey reports whether the JSON key holds an image reference or the name of an object.
 // A Secret often holds a word of one, such as "postgres", so only a Credential is masked there.
@@ -15,7 +19,18 @@ func IsIdentifierKey(key string) bool {
 
 func (m *masker) maskName(name string) string { return m.maskText(name, nameScope) }
 
-func (m *masker) maskMessage(message string) string { return m.maskText(message, textScope) }
+// maskMessage masks free text. The namespace and the name of an object reference in it are masked only as names are.
+func (m *masker) maskMessage(message string) string {
+	var names []Span
+	for _, match := range refPattern.FindAllStringSubmatchIndex(message, -1) {
+		names = append(names, Span{match[2], match[3]}, Span{match[4], match[5]})
+	}
+	spans := slices.DeleteFunc(m.findSpans(message, textScope), func(span Span) bool {
+		isInName := slices.ContainsFunc(names, func(name Span) bool { return name.Start <= span.Start && span.End <= name.End })
+		return isInName && len(m.findSpans(message[span.Start:span.End], nameScope)) == 0
+	})
+	return replaceSpans(message, spans)
+}
 
 func (m *masker) maskRef(ref Ref) Ref {
 	ref.Namespace, ref.Name = m.maskName(ref.Namespace), m.maskName(ref.Name)

@@ -193,9 +193,13 @@ func (m *masker) findSpans(text string, scope maskScope) (spans []Span) {
 
 // maskText replaces each span of findSpans with MaskedValue.
 func (m *masker) maskText(text string, scope maskScope) string {
+	return replaceSpans(text, m.findSpans(text, scope))
+}
+
+func replaceSpans(text string, spans []Span) string {
 	var masked strings.Builder
 	maskedEnd := 0
-	for _, span := range m.findSpans(text, scope) {
+	for _, span := range spans {
 		masked.WriteString(text[maskedEnd:span.Start] + MaskedValue)
 		maskedEnd = span.End
 	}

@@ -78,3 +78,13 @@ func TestReporter_KeepsImagesAndNamesReadable(t *testing.T) {
     spec.pin: (hidden value changes)
 pull "postgres:17" and "app:***" as ***`)
 }
+
+func TestLogWarningf_KeepsObjectReferencesReadable(t *testing.T) {
+	r := NewReporter()
+	r.RegisterSecret("postgres")
+	r.RegisterSecret("Ab/cdef")
+	r.RegisterCredential("8675309")
+	r.LogWarningf(Source{}, Ref{}, "postgres Ab/cdef: set allow_delete: PersistentVolumeClaim/postgres, postgres/Job/data-postgres-0, Job/a8675309")
+	expected := "*** ***: set allow_delete: PersistentVolumeClaim/postgres, postgres/Job/data-postgres-0, Job/a***"
+	assertText(t, r.FinishRun(nil).Warnings[0], expected)
+}
