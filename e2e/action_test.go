@@ -42,13 +42,13 @@ func newRepository(t *testing.T, s *sandbox.Sandbox) *repository {
 	r.env = append(r.env, "HOME="+t.TempDir(), "ACT_DISABLE_VERSION_CHECK=1")
 
 	// The copy of the action differs only in the default of the input binary.
-	metadata := strings.Replace(string(must(os.ReadFile(filepath.Join(repoDir, "action.yml")))), "\n  binary:\n", "\n  binary:\n    default: "+binaryPath+"\n", 1)
+	metadata := strings.Replace(readFile(t, filepath.Join(repoDir, "action.yml")), "\n  binary:\n", "\n  binary:\n    default: "+binaryPath+"\n", 1)
 	if err := os.CopyFS(filepath.Join(r.actionDir, "action"), os.DirFS(filepath.Join(repoDir, "action"))); err != nil {
 		t.Fatal(err)
 	}
 	(&testEnvironment{dir: r.actionDir}).writeFile(t, "action.yml", metadata)
 
-	page := string(must(os.ReadFile(filepath.Join(repoDir, "docs", "recipes.md"))))
+	page := readFile(t, filepath.Join(repoDir, "docs", "recipes.md"))
 	files := regexp.MustCompile("(?s)```yaml\n(# (\\S+)\n.*?)```").FindAllStringSubmatch(page, -1)
 	if len(files) != strings.Count(page, "```yaml") {
 		t.Fatal("expected each YAML block of docs/recipes.md to start with a comment that names its file")
@@ -119,7 +119,7 @@ func setUpRecipeProject(t *testing.T, s *sandbox.Sandbox, project string) {
 // newClusterEnvironment returns an environment whose kubeconfig selects cluster.
 func newClusterEnvironment(t *testing.T, s *sandbox.Sandbox, cluster string) *testEnvironment {
 	e := newTestEnvironment(s, t.TempDir())
-	if err := e.setUpNamespace(must(s.GetCluster(cluster))); err != nil {
+	if err := e.setUpNamespace(must(s.GetCluster(cluster))(t)); err != nil {
 		t.Fatal(err)
 	}
 	return e
@@ -179,7 +179,7 @@ func TestRecipes(t *testing.T) {
 	}
 
 	r.assertClusterTeardown(t, true)
-	workflow := string(must(os.ReadFile(filepath.Join(r.dir, ".github/workflows/integration.yml"))))
+	workflow := readFile(t, filepath.Join(r.dir, ".github/workflows/integration.yml"))
 	r.writeFile(t, ".github/workflows/integration.yml", workflow+"      - run: exit 1\n")
 	r.assertClusterTeardown(t, false)
 
@@ -193,7 +193,7 @@ func (r *repository) lintWorkflows(t *testing.T) {
 	local := newTestEnvironment(r.Sandbox, r.actionDir)
 	local.writeFile(t, ".git/HEAD", "")
 	for _, name := range r.pendingWorkflows {
-		workflow := string(must(os.ReadFile(filepath.Join(r.dir, ".github/workflows", name))))
+		workflow := readFile(t, filepath.Join(r.dir, ".github/workflows", name))
 		local.writeFile(t, ".github/workflows/"+name, strings.ReplaceAll(workflow, "gkeup/gkeup@v1", "./"))
 	}
 	if out, err := local.newCommand(t.Context(), filepath.Join(toolsDir, "actionlint")).CombinedOutput(); err != nil {

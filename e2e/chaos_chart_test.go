@@ -53,7 +53,7 @@ func runChartChaosCase(t *testing.T, proxied *proxiedSandbox, isAdoption bool, k
 	chart, expectedMarkerCount := filepath.Join(repoDir, "e2e", "testdata", "charts", "generated"), 5
 	steps := []string{"apply -f " + chart, "apply -f " + chart + " --values " + filepath.Join(chart, "upgrade.yaml")}
 	if isAdoption {
-		if err := c.setUpNamespace(must(proxied.GetCluster(""))); err != nil {
+		if err := c.setUpNamespace(must(proxied.GetCluster(""))(t)); err != nil {
 			t.Fatal(err)
 		}
 		c.setHook(c.recordValues)

@@ -147,7 +147,7 @@ var sweepInterleavings = map[string]sweepInterleaving{
 func testSweepAgainstRenewal(t *testing.T, proxied *proxiedSandbox, interleaving sweepInterleaving) {
 	c := newChaosClient(t, proxied)
 	readExpiry := func() time.Time {
-		return must(time.Parse(`"`+time.RFC3339+`"`, formatFieldAsJSON(c.getObject(t, chaosConfigMaps, chaosRecordName), "data", "expires")))
+		return must(time.Parse(`"`+time.RFC3339+`"`, formatFieldAsJSON(t, c.getObject(t, chaosConfigMaps, chaosRecordName), "data", "expires")))(t)
 	}
 	c.mustRunGkeup(t, c.buildArgs("apply -f race.yaml --vars RUN=first --ttl 1s")...)
 	waitUntil(t, "the release expires", func() bool { return time.Since(readExpiry()) > time.Second })

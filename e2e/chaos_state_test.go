@@ -45,7 +45,7 @@ func (c *chaosClient) readState(t *testing.T, result runResult) stateSnapshot {
 	c.mu.Lock()
 	state := stateSnapshot{"created and deleted": strings.Join(slices.Sorted(slices.Values(c.createsAndDeletes)), "\n")}
 	c.mu.Unlock()
-	cluster := must(c.GetCluster(chaosClusterName))
+	cluster := must(c.GetCluster(chaosClusterName))(t)
 	for _, resource := range cluster.ListCloudResources() {
 		if strings.Contains(resource, c.namespace+"/") || cluster.IsDeleted() {
 			state["cloud"] += "a load balancer or disk\n"
@@ -66,8 +66,8 @@ func (c *chaosClient) readState(t *testing.T, result runResult) stateSnapshot {
 	if record := c.getObject(t, chaosConfigMaps, chaosRecordName); record != nil {
 		state["history"] = c.describeHistory(t, record)
 	}
-	if service := c.getObject(t, chaosServices, "web"); service != nil && !strings.Contains(formatFieldAsJSON(service, "status"), `"`+result.Outputs["lb_ip"]+`"`) {
-		t.Errorf("lb_ip is %q, expected an address in the Service status %s", result.Outputs["lb_ip"], formatFieldAsJSON(service, "status"))
+	if service := c.getObject(t, chaosServices, "web"); service != nil && !strings.Contains(formatFieldAsJSON(t, service, "status"), `"`+result.Outputs["lb_ip"]+`"`) {
+		t.Errorf("lb_ip is %q, expected an address in the Service status %s", result.Outputs["lb_ip"], formatFieldAsJSON(t, service, "status"))
 	}
 	return state
 }
@@ -78,7 +78,7 @@ func (c *chaosClient) describeHistory(t *testing.T, record *unstructured.Unstruc
 		Status         string
 		Images, Chunks []string
 	}
-	if err := json.Unmarshal([]byte(decodeRecordKey(record, "revisions.json.gz")), &revisions); err != nil || len(revisions) == 0 {
+	if err := json.Unmarshal([]byte(decodeRecordKey(t, record, "revisions.json.gz")), &revisions); err != nil || len(revisions) == 0 {
 		return "no revisions"
 	}
 	newest := revisions[len(revisions)-1]
@@ -93,59 +93,59 @@ func (c *chaosClient) readObjectStates(t *testing.T) stateSnapshot {
 		replacements = append(replacements, base64.StdEncoding.EncodeToString([]byte(password)), fmt.Sprint("password of step ", index))
 	}
 	for _, resource := range []schema.GroupVersionResource{chaosDeployments, chaosJobs, chaosServices, chaosClaims, chaosConfigMaps, chaosSecrets, chaosLeases} {
-		list, err := c.getAdminClient(resource).List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt", LabelSelector: "!" + revisionLabel})
+		list, err := c.getAdminClient(t, resource).List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt", LabelSelector: "!" + revisionLabel})
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, object := range list.Items {
-			if hasJobTTL(&object) { // expireSeedJob may have deleted it; createsAndDeletes counts its runs
+			if hasJobTTL(t, &object) { // expireSeedJob may have deleted it; createsAndDeletes counts its runs
 				continue
 			}
-			text := strings.NewReplacer(replacements...).Replace(describeObjectState(&object))
+			text := strings.NewReplacer(replacements...).Replace(describeObjectState(t, &object))
 			state[resource.Resource+"/"+object.GetName()] = volatileValuePattern.ReplaceAllString(text, "*")
 		}
 	}
 	return state
 }
 
-func describeObjectState(object *unstructured.Unstructured) string {
+func describeObjectState(t *testing.T, object *unstructured.Unstructured) string {
 	var summary string
 	switch object.GetKind() {
 	case "Lease":
-		return "held by " + formatFieldAsJSON(object, "spec", "holderIdentity")
+		return "held by " + formatFieldAsJSON(t, object, "spec", "holderIdentity")
 	case "ConfigMap":
-		summary = decodeRecordKey(object, "objects.json.gz") + decodeRecordKey(object, "state.json.gz")
+		summary = decodeRecordKey(t, object, "objects.json.gz") + decodeRecordKey(t, object, "state.json.gz")
 	case "Deployment":
 		summary = fmt.Sprintf("revision %s, %s of %s ready, generation %d, observed %s", object.GetAnnotations()["deployment.kubernetes.io/revision"],
-			formatFieldAsJSON(object, "status", "availableReplicas"), formatFieldAsJSON(object, "status", "replicas"), object.GetGeneration(), formatFieldAsJSON(object, "status", "observedGeneration"))
+			formatFieldAsJSON(t, object, "status", "availableReplicas"), formatFieldAsJSON(t, object, "status", "replicas"), object.GetGeneration(), formatFieldAsJSON(t, object, "status", "observedGeneration"))
 	case "Job":
-		summary = "succeeded " + formatFieldAsJSON(object, "status", "succeeded")
+		summary = "succeeded " + formatFieldAsJSON(t, object, "status", "succeeded")
 	case "Service":
-		summary = fmt.Sprintf("%d addresses", strings.Count(formatFieldAsJSON(object, "status"), `"ip"`))
+		summary = fmt.Sprintf("%d addresses", strings.Count(formatFieldAsJSON(t, object, "status"), `"ip"`))
 	case "PersistentVolumeClaim":
-		summary = formatFieldAsJSON(object, "status", "phase")
+		summary = formatFieldAsJSON(t, object, "status", "phase")
 	}
-	return strings.Join([]string{summary, formatFieldAsJSON(object, "metadata", "labels"), formatFieldAsJSON(object, "metadata", "deletionTimestamp"), formatFieldAsJSON(object, "spec"), formatFieldAsJSON(object, "data")}, "\n")
+	return strings.Join([]string{summary, formatFieldAsJSON(t, object, "metadata", "labels"), formatFieldAsJSON(t, object, "metadata", "deletionTimestamp"), formatFieldAsJSON(t, object, "spec"), formatFieldAsJSON(t, object, "data")}, "\n")
 }
 
 // formatFieldAsJSON returns the field of object at path.
-func formatFieldAsJSON(object *unstructured.Unstructured, path ...string) string {
+func formatFieldAsJSON(t *testing.T, object *unstructured.Unstructured, path ...string) string {
 	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
-	return string(must(json.Marshal(value)))
+	return string(must(json.Marshal(value))(t))
 }
 
 // decodeRecordKey returns the JSON at key in a release record, or "" for any other ConfigMap.
-func decodeRecordKey(object *unstructured.Unstructured, key string) string {
+func decodeRecordKey(t *testing.T, object *unstructured.Unstructured, key string) string {
 	encoded, found, _ := unstructured.NestedString(object.Object, "binaryData", key)
 	if !found {
 		return ""
 	}
-	return string(must(io.ReadAll(must(gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)))))))
+	return string(must(io.ReadAll(must(gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded))))(t)))(t))
 }
 
 // getAdminClient returns a client that bypasses the proxy.
-func (c *chaosClient) getAdminClient(resource schema.GroupVersionResource) dynamic.ResourceInterface {
-	client := must(must(c.GetCluster(chaosClusterName)).GetControlPlane()).Clients.Dynamic.Resource(resource)
+func (c *chaosClient) getAdminClient(t *testing.T, resource schema.GroupVersionResource) dynamic.ResourceInterface {
+	client := c.getControlPlane(t).Clients.Dynamic.Resource(resource)
 	if resource == chaosNamespaces {
 		return client
 	}
@@ -157,7 +157,7 @@ func (c *chaosClient) getObject(t *testing.T, resource schema.GroupVersionResour
 	if cluster, err := c.GetCluster(chaosClusterName); err != nil || cluster.IsDeleted() {
 		return nil
 	}
-	object, err := c.getAdminClient(resource).Get(t.Context(), name, metav1.GetOptions{})
+	object, err := c.getAdminClient(t, resource).Get(t.Context(), name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -167,7 +167,7 @@ func (c *chaosClient) getObject(t *testing.T, resource schema.GroupVersionResour
 }
 
 func (c *chaosClient) deleteObject(t *testing.T, resource schema.GroupVersionResource, name string) {
-	err := c.getAdminClient(resource).Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+	err := c.getAdminClient(t, resource).Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
 	if err != nil && !apierrors.IsNotFound(err) {
 		t.Fatal(err)
 	}
@@ -176,7 +176,7 @@ func (c *chaosClient) deleteObject(t *testing.T, resource schema.GroupVersionRes
 // createUnmanagedConfigMap creates an object that has the release's label, as copies made by controllers do, but is not in the release.
 func (c *chaosClient) createUnmanagedConfigMap(t *testing.T) {
 	const template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: unmanaged, namespace: %[1]s, labels: {gkeup/release: %[1]s.%s}}, data: {owner: another-team}}"
-	if err := must(c.GetCluster(chaosClusterName)).CreateObjects(fmt.Sprintf(template, c.namespace, chaosReleaseName)); err != nil {
+	if err := must(c.GetCluster(chaosClusterName))(t).CreateObjects(fmt.Sprintf(template, c.namespace, chaosReleaseName)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -187,18 +187,18 @@ func (c *chaosClient) deleteUnmanagedConfigMap(t *testing.T) {
 
 // expireSeedJob deletes the Job seed if it has a TTL, as if that had elapsed.
 func (c *chaosClient) expireSeedJob(t *testing.T) {
-	if job := c.getObject(t, chaosJobs, "seed"); job != nil && hasJobTTL(job) {
+	if job := c.getObject(t, chaosJobs, "seed"); job != nil && hasJobTTL(t, job) {
 		c.deleteObject(t, chaosJobs, "seed")
 	}
 }
 
-func hasJobTTL(object *unstructured.Unstructured) bool {
-	return formatFieldAsJSON(object, "spec", "ttlSecondsAfterFinished") != "null"
+func hasJobTTL(t *testing.T, object *unstructured.Unstructured) bool {
+	return formatFieldAsJSON(t, object, "spec", "ttlSecondsAfterFinished") != "null"
 }
 
 // shortenLease makes the lock of a killed run expire after 1 s instead of 15 s.
 func (c *chaosClient) shortenLease(t *testing.T) {
-	_, err := c.getAdminClient(chaosLeases).Patch(t.Context(), chaosRecordName, types.MergePatchType, []byte(`{"spec": {"leaseDurationSeconds": 1}}`), metav1.PatchOptions{})
+	_, err := c.getAdminClient(t, chaosLeases).Patch(t.Context(), chaosRecordName, types.MergePatchType, []byte(`{"spec": {"leaseDurationSeconds": 1}}`), metav1.PatchOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		t.Fatal(err)
 	}

@@ -39,7 +39,7 @@ var releaseStoragePattern = regexp.MustCompile(`/(gkeup\.|sh\.helm\.release\.)[^
 
 func newChartRecorder(t *testing.T, proxied *proxiedSandbox) *chartRecorder {
 	r := &chartRecorder{testEnvironment: newTestEnvironment(proxied.Sandbox, t.TempDir()), objects: map[string]any{}, isHook: map[string]bool{}}
-	if err := r.setUpNamespace(must(proxied.GetCluster(""))); err != nil {
+	if err := r.setUpNamespace(must(proxied.GetCluster(""))(t)); err != nil {
 		t.Fatal(err)
 	}
 	proxied.hooks.Store(r.user.Owner, proxy.Hook(func(w http.ResponseWriter, request proxy.Request, next http.Handler) {
@@ -275,14 +275,14 @@ func compareRealChartWithHelm(t *testing.T, r *chartRecorder, chart realChart) {
 
 // applyAddOnsRecipe applies the file addons.yaml of docs/charts.md, with the real charts at the URLs that it names.
 func applyAddOnsRecipe(t *testing.T, r *chartRecorder) {
-	match := regexp.MustCompile("(?s)```yaml\n(# addons.yaml\n.*?)```").FindSubmatch(must(os.ReadFile(filepath.Join(repoDir, "docs", "charts.md"))))
+	match := regexp.MustCompile("(?s)```yaml\n(# addons.yaml\n.*?)```").FindSubmatch(must(os.ReadFile(filepath.Join(repoDir, "docs", "charts.md")))(t))
 	r.writeFile(t, "addons.yaml", string(match[1]))
 	// cert-manager's source has no version until its release tool sets one.
 	certManager := filepath.Join(r.dir, "cert-manager")
 	if err := os.CopyFS(certManager, os.DirFS(getRealChartPath(t, "cert-manager"))); err != nil {
 		t.Fatal(err)
 	}
-	r.writeFile(t, "cert-manager/Chart.yaml", strings.ReplaceAll(string(must(os.ReadFile(filepath.Join(certManager, "Chart.yaml")))), "v0.0.0", "v1.19.0"))
+	r.writeFile(t, "cert-manager/Chart.yaml", strings.ReplaceAll(readFile(t, filepath.Join(certManager, "Chart.yaml")), "v0.0.0", "v1.19.0"))
 	for repositoryURL, directory := range map[string]string{"oci://quay.io/jetstack/charts": certManager, "https://kedacore.github.io/charts": getRealChartPath(t, "keda")} {
 		if err := r.Registry.PushChart(r.user.Owner, repositoryURL, directory); err != nil {
 			t.Fatal(err)

@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -42,11 +42,11 @@ var convergenceWriters = map[string][]string{
 
 var alternativesPattern = regexp.MustCompile(`<(.*)>`)
 
-func readConvergenceTemplates() []convergenceTemplate {
+func readConvergenceTemplates(t *testing.T) []convergenceTemplate {
 	const metadata = "metadata:\n  name: NAME\n  labels: <-|{}|{a: b}|{a: c, d: e}>\n  annotations: <-|-|{a: b}>"
-	podSpec := strings.Split(string(must(os.ReadFile("testdata/convergence/pod-spec.yaml"))), "\n")
+	podSpec := strings.Split(readFile(t, "testdata/convergence/pod-spec.yaml"), "\n")
 	var templates []convergenceTemplate
-	for _, document := range strings.Split(string(must(os.ReadFile("testdata/convergence/objects.yaml"))), "---\n")[1:] {
+	for _, document := range strings.Split(readFile(t, "testdata/convergence/objects.yaml"), "---\n")[1:] {
 		var template convergenceTemplate
 		for line := range strings.SplitSeq(document+metadata, "\n") {
 			if paths, isComment := strings.CutPrefix(line, "#"); isComment {
@@ -64,12 +64,12 @@ func readConvergenceTemplates() []convergenceTemplate {
 	return templates
 }
 
-func newConvergenceCase(random *rand.Rand, template convergenceTemplate, name string) *convergenceCase {
+func newConvergenceCase(t *testing.T, random *rand.Rand, template convergenceTemplate, name string) *convergenceCase {
 	c := &convergenceCase{name: name, template: template, writer: pickOne(random, slices.Sorted(maps.Keys(convergenceWriters))...)}
 	lines := template.pickAlternatives(random, template.lines, 1)
-	c.first = parseConvergenceObject(lines, name)
-	c.second = parseConvergenceObject(template.pickAlternatives(random, lines, pickOne(random, 0.15, 0.5)), name)
-	c.manual = parseConvergenceObject(template.pickAlternatives(random, lines, 0.3), name)
+	c.first = parseConvergenceObject(t, lines, name)
+	c.second = parseConvergenceObject(t, template.pickAlternatives(random, lines, pickOne(random, 0.15, 0.5)), name)
+	c.manual = parseConvergenceObject(t, template.pickAlternatives(random, lines, 0.3), name)
 	if random.IntN(2) == 0 {
 		clearRandomField(random, c.second.Object)
 	}
@@ -90,10 +90,10 @@ func (t convergenceTemplate) pickAlternatives(random *rand.Rand, lines []string,
 	return lines
 }
 
-func parseConvergenceObject(lines []string, name string) *unstructured.Unstructured {
+func parseConvergenceObject(t *testing.T, lines []string, name string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(strings.Join(lines, "\n"), "NAME", name)), &object.Object); err != nil {
-		panic(err)
+		t.Fatal(err)
 	}
 	return object
 }
@@ -143,7 +143,7 @@ var (
 )
 
 // getComparableContent returns object without its status, the metadata of the server and of tools, and allocated values.
-func getComparableContent(object *unstructured.Unstructured) map[string]any {
+func getComparableContent(t *testing.T, object *unstructured.Unstructured) map[string]any {
 	content := maps.Clone(object.Object)
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	// A Job inherits the labels of its template only if it has none, and gkeup always sets one.
@@ -153,7 +153,7 @@ func getComparableContent(object *unstructured.Unstructured) map[string]any {
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.Contains(key, ".") || strings.Contains(key, "/") })
 	content["metadata"] = map[string]any{"labels": maps.Collect(maps.All(labels)), "annotations": maps.Collect(maps.All(annotations))}
 	delete(content, "status")
-	encoded := generatedValuePattern.ReplaceAll(must(json.Marshal(content)), []byte("generated"))
+	encoded := generatedValuePattern.ReplaceAll(must(json.Marshal(content))(t), []byte("generated"))
 	encoded = allocatedValuePattern.ReplaceAllFunc(encoded, func(match []byte) []byte {
 		if key, _, isPort := strings.Cut(string(match), ":"); isPort {
 			return []byte(key + `:"allocated"`)
@@ -161,7 +161,9 @@ func getComparableContent(object *unstructured.Unstructured) map[string]any {
 		return []byte(`"allocated"`)
 	})
 	var result map[string]any
-	must(0, json.Unmarshal(encoded, &result))
+	if err := json.Unmarshal(encoded, &result); err != nil {
+		t.Fatal(err)
+	}
 	// The server records no owner for an empty list of type map or set, so such a list outlives its declaration.
 	spec, _ := result["spec"].(map[string]any)
 	maps.DeleteFunc(spec, func(name string, value any) bool {

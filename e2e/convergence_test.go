@@ -38,11 +38,11 @@ func getSecondManifest(c *convergenceCase) *unstructured.Unstructured { return c
 func TestPropertyResultIsIndependentOfHistory(t *testing.T) {
 	t.Parallel()
 	const casesPerTemplate = 4
-	templates, batchCount := readConvergenceTemplates(), getCaseCount(1, 32)
+	templates, batchCount := readConvergenceTemplates(t), getCaseCount(1, 32)
 	setup := newSharedEnvironment(t)
-	setup.mustRunKubectl(t, "apply", "--server-side", "-f", must(filepath.Abs("testdata/convergence/crd.yaml")))
+	setup.mustRunKubectl(t, "apply", "--server-side", "-f", must(filepath.Abs("testdata/convergence/crd.yaml"))(t))
 	setup.mustRunKubectl(t, "wait", "--for=condition=Established", "--timeout=2m", "crd/widgets.convergence.example.com")
-	config := *must(must(setup.GetCluster("")).GetControlPlane()).Admin
+	config := *setup.getControlPlane(t).Admin
 	config.QPS = -1
 	var caseCount, startedCount atomic.Int64
 	seed := uint64(3662511690) // make test is reproducible; make chaos searches for new cases
@@ -50,9 +50,9 @@ func TestPropertyResultIsIndependentOfHistory(t *testing.T) {
 		seed = getSeed(t)
 	}
 	runSeededCases(t, seed, batchCount, 2, func(t *testing.T, random *rand.Rand) {
-		batch := &convergenceBatch{testEnvironment: newSharedEnvironment(t), client: must(dynamic.NewForConfig(&config))}
+		batch := &convergenceBatch{testEnvironment: newSharedEnvironment(t), client: must(dynamic.NewForConfig(&config))(t)}
 		for i := range casesPerTemplate * len(templates) {
-			batch.cases = append(batch.cases, newConvergenceCase(random, templates[i%len(templates)], fmt.Sprintf("%s-%03d", batch.user.Owner, i)))
+			batch.cases = append(batch.cases, newConvergenceCase(t, random, templates[i%len(templates)], fmt.Sprintf("%s-%03d", batch.user.Owner, i)))
 		}
 		batch.checkHistories(t)
 		caseCount.Add(int64(len(batch.cases)))
@@ -86,7 +86,7 @@ func (b *convergenceBatch) checkHistories(t *testing.T) {
 	b.applyAndCompare(t, "update", getSecondManifest, adopted, freshSecond)
 	for _, c := range b.cases {
 		// The server rejects the edits of immutable fields.
-		_, _ = b.getResource(c).Patch(t.Context(), c.name, types.MergePatchType, must(c.manual.MarshalJSON()), metav1.PatchOptions{FieldManager: "kubectl-patch"})
+		_, _ = b.getResource(c).Patch(t.Context(), c.name, types.MergePatchType, must(c.manual.MarshalJSON())(t), metav1.PatchOptions{FieldManager: "kubectl-patch"})
 	}
 	b.applyAndCompare(t, "revert", getSecondManifest, b.readObjects(t), freshSecond, "--revert-edits")
 	b.mustRunGkeup(t, "plan", "--fail-on-change", "-f", b.writeManifests(t, b.cases, getSecondManifest))
@@ -96,41 +96,41 @@ func (b *convergenceBatch) checkHistories(t *testing.T) {
 func (b *convergenceBatch) applyAndCompare(t *testing.T, step string, getManifest func(*convergenceCase) *unstructured.Unstructured, before, fresh objectsByName, flags ...string) objectsByName {
 	args := append([]string{"apply", "--wait=false", "-f", b.writeManifests(t, b.cases, getManifest)}, flags...)
 	var result runResult
-	writes := must(b.recordWrites(func() { result = b.runGkeup(t.Context(), t, args...) }))
+	writes := must(b.recordWrites(func() { result = b.runGkeup(t.Context(), t, args...) }))(t)
 	if !result.OK {
 		for _, failure := range result.Failures {
 			if len(writes) > 0 || !strings.Contains(failure.Message, "in place") {
-				t.Fatalf("%s: expected only rejections of immutable fields and no write, actual: %d writes and %v\n%s", step, len(writes), failure, b.describeCase(failure.Name))
+				t.Fatalf("%s: expected only rejections of immutable fields and no write, actual: %d writes and %v\n%s", step, len(writes), failure, b.describeCase(t, failure.Name))
 			}
 		}
 		if result = b.runGkeup(t.Context(), t, append(slices.Clone(args), "--allow-delete", "*/*")...); !result.OK {
-			t.Fatalf("%s: expected success with allow_delete, actual: %v\n%s", step, result.Failures, b.describeCase(fmt.Sprint(result.Failures)))
+			t.Fatalf("%s: expected success with allow_delete, actual: %v\n%s", step, result.Failures, b.describeCase(t, fmt.Sprint(result.Failures)))
 		}
 	}
 	after := b.readObjects(t)
 	for _, c := range b.cases {
-		if err := c.checkResult(before[c.name], after[c.name], fresh[c.name]); err != nil {
-			t.Errorf("%s: %v\n%s", step, err, b.describeCase(c.name))
+		if err := c.checkResult(t, before[c.name], after[c.name], fresh[c.name]); err != nil {
+			t.Errorf("%s: %v\n%s", step, err, b.describeCase(t, c.name))
 		}
 	}
-	writes = must(b.recordWrites(func() { result = b.runGkeup(t.Context(), t, args...) }))
+	writes = must(b.recordWrites(func() { result = b.runGkeup(t.Context(), t, args...) }))(t)
 	if !result.OK || result.Changed || len(writes) > 0 {
-		t.Fatalf("%s: expected a no-op second run, actual: %v %v %q\n%s", step, result.Failures, result.Changes, writes, b.describeCase(fmt.Sprint(result.Failures, result.Changes)))
+		t.Fatalf("%s: expected a no-op second run, actual: %v %v %q\n%s", step, result.Failures, result.Changes, writes, b.describeCase(t, fmt.Sprint(result.Failures, result.Changes)))
 	}
 	return after
 }
 
 // checkResult returns an error if after differs from fresh, was replaced needlessly or lost the cluster IP of before, which may be nil.
-func (c *convergenceCase) checkResult(before, after, fresh *unstructured.Unstructured) error {
-	expected := getComparableContent(fresh)
-	if difference := cmp.Diff(expected, getComparableContent(after)); difference != "" {
+func (c *convergenceCase) checkResult(t *testing.T, before, after, fresh *unstructured.Unstructured) error {
+	expected := getComparableContent(t, fresh)
+	if difference := cmp.Diff(expected, getComparableContent(t, after)); difference != "" {
 		return fmt.Errorf("the object differs from a fresh one (-expected +actual):\n%s", difference)
 	}
 	if before == nil {
 		return nil
 	}
 	if before.GetUID() != after.GetUID() {
-		previous := getComparableContent(before)
+		previous := getComparableContent(t, before)
 		if !slices.ContainsFunc(c.template.immutablePaths, func(path string) bool {
 			return !reflect.DeepEqual(getNestedValue(previous, path), getNestedValue(expected, path))
 		}) {
@@ -152,7 +152,7 @@ func (b *convergenceBatch) dryRunFreshObjects(t *testing.T, getManifest func(*co
 	// kubectl prints objects only if all are valid, but prints the name of each valid one.
 	names, _ := b.newKubectlCommand(t, "apply", "--dry-run=server", "-o", "name", "-f", b.writeManifests(t, b.cases, getManifest)).Output()
 	b.cases = slices.DeleteFunc(b.cases, func(c *convergenceCase) bool { return !strings.Contains(string(names), "/"+c.name+"\n") })
-	output := must(b.newKubectlCommand(t, "apply", "--dry-run=server", "-o", "json", "-f", b.writeManifests(t, b.cases, getManifest)).Output())
+	output := must(b.newKubectlCommand(t, "apply", "--dry-run=server", "-o", "json", "-f", b.writeManifests(t, b.cases, getManifest)).Output())(t)
 	var list unstructured.UnstructuredList
 	if err := list.UnmarshalJSON(output); err != nil {
 		t.Fatalf("decode the output of kubectl apply: %v", err)
@@ -172,7 +172,7 @@ func (b *convergenceBatch) newKubectlCommand(t *testing.T, args ...string) *exec
 func (b *convergenceBatch) writeManifests(t *testing.T, cases []*convergenceCase, getManifest func(*convergenceCase) *unstructured.Unstructured) string {
 	var documents strings.Builder
 	for _, c := range cases {
-		fmt.Fprintf(&documents, "---\n%s", must(getManifest(c).MarshalJSON()))
+		fmt.Fprintf(&documents, "---\n%s", must(getManifest(c).MarshalJSON())(t))
 	}
 	b.writeFile(t, "objects.yaml", documents.String())
 	return "objects.yaml"
@@ -209,10 +209,10 @@ func (b *convergenceBatch) deleteObjects(t *testing.T) {
 }
 
 // describeCase returns the history of the first case whose name occurs in text.
-func (b *convergenceBatch) describeCase(text string) string {
+func (b *convergenceBatch) describeCase(t *testing.T, text string) string {
 	for _, c := range b.cases {
 		if strings.Contains(text, c.name) {
-			return fmt.Sprintf("writer: %s\nfirst:  %s\nsecond: %s\nmanual: %s", c.writer, must(json.Marshal(c.first)), must(json.Marshal(c.second)), must(json.Marshal(c.manual)))
+			return fmt.Sprintf("writer: %s\nfirst:  %s\nsecond: %s\nmanual: %s", c.writer, must(json.Marshal(c.first))(t), must(json.Marshal(c.second))(t), must(json.Marshal(c.manual))(t))
 		}
 	}
 	return ""

@@ -66,7 +66,7 @@ type deletionHistory struct {
 func newDeletionHistory(t *testing.T, random *rand.Rand) *deletionHistory {
 	e := newSharedEnvironment(t)
 	return &deletionHistory{
-		testEnvironment: e, t: t, random: random, client: must(must(e.GetCluster("")).GetControlPlane()).Clients.Dynamic,
+		testEnvironment: e, t: t, random: random, client: e.getControlPlane(t).Clients.Dynamic,
 		namespace: e.user.Owner + "-app", otherNamespace: e.user.Owner + "-other", group: e.user.Owner + ".example.com",
 		documents: map[string]string{}, ttl: pickOne(random, "", "", "1s"), observed: map[types.UID]*observedObject{},
 	}
@@ -156,7 +156,7 @@ func (h *deletionHistory) addForeignObject() {
 			isEphemeral = object.isEphemeral
 		}
 	}
-	err := must(h.GetCluster("")).CreateObjects(document) // it fails if the namespace or the CRD is absent
+	err := must(h.GetCluster(""))(h.t).CreateObjects(document) // it fails if the namespace or the CRD is absent
 	h.log = append(h.log, fmt.Sprintf("create %s: %v", document, err))
 	h.observeObjects()
 	for _, object := range h.observed {
@@ -185,7 +185,7 @@ func (h *deletionHistory) runAndObserve(args ...string) {
 			}
 			parts := strings.Split(object.ref, "/")
 			kindAndName := path.Join(parts[len(parts)-2:]...)
-			isCovered := slices.ContainsFunc(patterns, func(pattern string) bool { return must(path.Match(pattern, kindAndName)) })
+			isCovered := slices.ContainsFunc(patterns, func(pattern string) bool { return must(path.Match(pattern, kindAndName))(h.t) })
 			isProtected := !strings.HasPrefix(kindAndName, "StatefulSet/") && !strings.HasPrefix(kindAndName, "ConfigMap/")
 			// The release has created both namespaces. What they hold is checked object by object.
 			isOwnNamespace := strings.HasPrefix(kindAndName, "Namespace/") && (args[0] == "destroy" || args[0] == "sweep")

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/gkeup/gkeup/e2e/sandbox"
+	"github.com/gkeup/gkeup/e2e/sandbox/controlplane"
 	"github.com/gkeup/gkeup/e2e/sandbox/identity"
 )
 
@@ -52,7 +53,7 @@ func newSharedEnvironment(t testing.TB) *testEnvironment {
 func newExclusiveEnvironment(t *testing.T) *testEnvironment {
 	t.Helper()
 	e := newTestEnvironment(newSandbox(t), t.TempDir())
-	if err := e.setUpNamespace(must(e.StartCluster("own"))); err != nil {
+	if err := e.setUpNamespace(must(e.StartCluster("own"))(t)); err != nil {
 		t.Fatal(err)
 	}
 	return e
@@ -65,6 +66,13 @@ func setUpSharedEnvironment(dir string) (*testEnvironment, error) {
 	}
 	e := newTestEnvironment(sharedSandbox, dir)
 	return e, e.setUpNamespace(cluster)
+}
+
+// getControlPlane returns the control plane of the newest cluster.
+func (e *testEnvironment) getControlPlane(t testing.TB) *controlplane.ControlPlane {
+	t.Helper()
+	cluster := must(e.GetCluster(""))(t)
+	return must(cluster.GetControlPlane())(t)
 }
 
 func (e *testEnvironment) getKubeconfigPath() string { return filepath.Join(e.dir, ".kubeconfig") }

@@ -9,9 +9,9 @@ import (
 // countRequests returns the number of requests that gkeup sends to the control plane for args.
 func (e *testEnvironment) countRequests(t *testing.T, args ...string) int {
 	t.Helper()
-	earlierCount := len(must(e.ListRequests(e.user.Owner)))
+	earlierCount := len(must(e.ListRequests(e.user.Owner))(t))
 	e.mustRunGkeup(t, args...)
-	return len(must(e.ListRequests(e.user.Owner))) - earlierCount
+	return len(must(e.ListRequests(e.user.Owner))(t)) - earlierCount
 }
 
 func TestGrowth_RequestsAreLinearInCRDs(t *testing.T) {

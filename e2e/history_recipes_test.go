@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -23,7 +22,7 @@ func TestHistoryRecipes(t *testing.T) {
 	r, production := newRepository(t, s), newClusterEnvironment(t, s, name.Cluster)
 	r.pendingWorkflows = nil
 	workflows := map[string]string{}
-	page := string(must(os.ReadFile(filepath.Join(repoDir, "docs", "history.md"))))
+	page := readFile(t, filepath.Join(repoDir, "docs", "history.md"))
 	for _, match := range regexp.MustCompile("(?s)```yaml\n(# .github/workflows/(\\S+)\n.*?)```").FindAllStringSubmatch(page, -1) {
 		r.writeFile(t, ".github/workflows/"+match[2], match[1])
 		r.pendingWorkflows, workflows[match[2]] = append(r.pendingWorkflows, match[2]), match[1]

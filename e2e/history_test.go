@@ -117,7 +117,7 @@ func TestHistory_StoresLargeReleaseIncrementally(t *testing.T) {
 	e.writeFile(t, "data.yaml", manifests.String())
 	countSecretWrites := func(value int, args ...string) int {
 		e.writeFile(t, "app.yaml", fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: '%d'}}", value))
-		writes := must(e.recordWrites(func() { e.mustRunGkeup(t, append(args, "--release", "app")...) }))
+		writes := must(e.recordWrites(func() { e.mustRunGkeup(t, append(args, "--release", "app")...) }))(t)
 		if actual := e.mustRunKubectl(t, "get", "configmap/settings", "-o", "jsonpath={.data.value}"); actual != strconv.Itoa(value) {
 			t.Errorf("%s: expected the value %d, actual %s", args[0], value, actual)
 		}

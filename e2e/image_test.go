@@ -51,10 +51,10 @@ func buildImage(t *testing.T, e *testEnvironment) *containerImage {
 		i.mustRunBuildah(t, append([]string{"build", "--isolation", "chroot", "--network=host", "--pull-never"}, args...)...)
 	}
 	goEnv := func(name string) string {
-		return strings.TrimSpace(string(must(exec.Command("go", "env", name).Output())))
+		return strings.TrimSpace(string(must(exec.Command("go", "env", name).Output())(t)))
 	}
 	e.writeFile(t, "base/Dockerfile", goImageDockerfile)
-	e.writeFile(t, "base/roots.pem", string(must(os.ReadFile(e.GetRootCAPath()))))
+	e.writeFile(t, "base/roots.pem", readFile(t, e.GetRootCAPath()))
 	build("-t", "localhost/go", filepath.Join(e.dir, "base"))
 	build("-t", "localhost/gkeup", "--build-arg", "GO_IMAGE=localhost/go", "--build-arg", "VERSION=v1.2.3",
 		"-v", goEnv("GOROOT")+":/usr/local/go:ro", "-v", goEnv("GOMODCACHE")+":/host/modules:ro", "-v", goEnv("GOCACHE")+":/host/cache", repoDir)
@@ -101,12 +101,12 @@ func TestImage(t *testing.T) {
 	}
 	assertOutput("gkeup version v1.2.3", nil, "--version")
 	assertOutput("\nlb_ip=127.", nil, "apply")
-	e.writeFile(t, ".kubeconfig", string(must(e.GetCluster("demo")).NewKubeconfig(e.user, "default")))
+	e.writeFile(t, ".kubeconfig", string(must(e.GetCluster("demo"))(t).NewKubeconfig(e.user, "default")))
 	assertContains(t, e.mustRunKubectl(t, "get", "configmap/greeter", "-o", "jsonpath={.data.greeting}"), "HELLO")
 
 	// As a docker:// step: inputs are variables, and outputs go to a mounted file.
 	assertOutput("::group::", []string{"INPUT_COMMAND=apply", "GITHUB_ACTIONS=true", "GITHUB_OUTPUT=/src/output"})
-	assertContains(t, string(must(os.ReadFile(filepath.Join(e.dir, "output")))), "\nfalse\n", "\n127.")
+	assertContains(t, readFile(t, filepath.Join(e.dir, "output")), "\nfalse\n", "\n127.")
 
 	e.writeFile(t, "large.yaml", generateThousandObjects())
 	large := []string{"apply", "-f", "manifests/cluster.yaml", "-f", "large.yaml", "--release", "large"}

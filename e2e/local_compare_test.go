@@ -75,16 +75,16 @@ func TestPlan_AgreesWithDryRunOfEveryObject(t *testing.T) {
 	t.Parallel()
 	const seed, objectCount, roundCount = 1, 40, 8
 	random, e := rand.New(rand.NewPCG(seed, 0)), newSharedEnvironment(t)
-	admin := *must(must(e.GetCluster("")).GetControlPlane()).Admin
+	admin := *e.getControlPlane(t).Admin
 	admin.QPS = -1
-	deployments := must(appsclient.NewForConfig(&admin)).Deployments(e.user.Owner)
+	deployments := must(appsclient.NewForConfig(&admin))(t).Deployments(e.user.Owner)
 	manifests := make([]*appsv1.Deployment, objectCount)
 	for i := range manifests {
 		manifests[i] = newComparisonDeployment(fmt.Sprint("app-", i))
 	}
 	writeManifests := func() {
 		for _, deployment := range manifests {
-			e.writeFile(t, "manifests/"+deployment.Name+".json", string(must(json.Marshal(deployment))))
+			e.writeFile(t, "manifests/"+deployment.Name+".json", string(must(json.Marshal(deployment))(t)))
 		}
 	}
 	changedCount, localCount := 0, 0
@@ -100,13 +100,13 @@ func TestPlan_AgreesWithDryRunOfEveryObject(t *testing.T) {
 			}
 		}
 		writeManifests()
-		earlierRequestCount := len(must(e.ListRequests(e.user.Owner)))
+		earlierRequestCount := len(must(e.ListRequests(e.user.Owner))(t))
 		isPlanned := map[string]bool{}
 		for _, change := range e.mustRunGkeup(t, "plan").Changes {
 			isPlanned[change.Name] = true
 		}
 		dryRunNames := map[string]bool{}
-		for _, request := range must(e.ListRequests(e.user.Owner))[earlierRequestCount:] {
+		for _, request := range must(e.ListRequests(e.user.Owner))(t)[earlierRequestCount:] {
 			if request.IsDryRun() {
 				dryRunNames[request.Object.Name] = true
 			}
@@ -115,7 +115,7 @@ func TestPlan_AgreesWithDryRunOfEveryObject(t *testing.T) {
 		for _, manifest := range manifests {
 			isChanged := hasDryRunDifference(t, deployments, manifest)
 			if isChanged != isPlanned[manifest.Name] {
-				t.Fatalf("seed %d: %s: expected planned=%t, actual: %t\n%s", seed, manifest.Name, isChanged, isPlanned[manifest.Name], must(json.Marshal(manifest)))
+				t.Fatalf("seed %d: %s: expected planned=%t, actual: %t\n%s", seed, manifest.Name, isChanged, isPlanned[manifest.Name], must(json.Marshal(manifest))(t))
 			}
 			if isChanged {
 				changedCount++
@@ -140,15 +140,15 @@ func newComparisonDeployment(name string) *appsv1.Deployment {
 }
 
 func editLiveDeployment(t *testing.T, random *rand.Rand, deployments appsclient.DeploymentInterface, name string) {
-	live := must(deployments.Get(t.Context(), name, metav1.GetOptions{}))
+	live := must(deployments.Get(t.Context(), name, metav1.GetOptions{}))(t)
 	editDeployment(random, live)
 	live.ResourceVersion = ""
-	must(deployments.Update(t.Context(), live, metav1.UpdateOptions{FieldManager: pickOne(random, "kubectl-edit", "controller")}))
+	must(deployments.Update(t.Context(), live, metav1.UpdateOptions{FieldManager: pickOne(random, "kubectl-edit", "controller")}))(t)
 }
 
 func hasDryRunDifference(t *testing.T, deployments appsclient.DeploymentInterface, manifest *appsv1.Deployment) bool {
-	live := must(deployments.Get(t.Context(), manifest.Name, metav1.GetOptions{}))
-	applied := must(deployments.Patch(t.Context(), manifest.Name, types.ApplyYAMLPatchType, must(json.Marshal(manifest)),
-		metav1.PatchOptions{FieldManager: "gkeup", Force: new(true), DryRun: []string{metav1.DryRunAll}}))
+	live := must(deployments.Get(t.Context(), manifest.Name, metav1.GetOptions{}))(t)
+	applied := must(deployments.Patch(t.Context(), manifest.Name, types.ApplyYAMLPatchType, must(json.Marshal(manifest))(t),
+		metav1.PatchOptions{FieldManager: "gkeup", Force: new(true), DryRun: []string{metav1.DryRunAll}}))(t)
 	return !reflect.DeepEqual(live.Spec, applied.Spec) || !reflect.DeepEqual(live.Finalizers, applied.Finalizers)
 }

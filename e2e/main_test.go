@@ -3,9 +3,11 @@ package e2e
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -20,7 +22,7 @@ import (
 const pollTimeout = 2 * time.Minute
 
 var (
-	repoDir    = must(filepath.Abs(".."))
+	repoDir, _ = filepath.Abs("..") // go test has just entered the working directory
 	binaryPath = cmp.Or(os.Getenv("GKEUP"), filepath.Join(repoDir, "bin", "gkeup"))
 	toolsDir   = filepath.Join(repoDir, ".tools", "bin")
 	sharedDir  = filepath.Join(repoDir, "..", "shared") // optional: third-party manifests and recordings
@@ -48,11 +50,23 @@ func TestMain(m *testing.M) {
 	os.Exit(exitCode)
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
+// must unwraps the result of a call, as in must(os.Open(path))(t). An error fails only t, and includes the stderr of a program that failed.
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if exitErr, isExitErr := errors.AsType[*exec.ExitError](err); isExitErr {
+			t.Fatalf("%v\n%s", err, exitErr.Stderr)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
 	}
-	return value
+}
+
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	return string(must(os.ReadFile(path))(t))
 }
 
 // pollUntil calls condition every interval, and reports whether it returned true within pollTimeout.

@@ -33,7 +33,7 @@ func TestManifests_MatchKubectlForCorpora(t *testing.T) {
 	t.Parallel()
 	corporaDir, recorder := filepath.Join(sharedDir, "corpora"), &applyRecorder{}
 	e := newTestEnvironment(newSandbox(t), t.TempDir())
-	e.writeFile(t, ".kubeconfig", string(must(e.StartCluster("corpora")).NewKubeconfig(e.user, "in-default")))
+	e.writeFile(t, ".kubeconfig", string(must(e.StartCluster("corpora"))(t).NewKubeconfig(e.user, "in-default")))
 	e.Proxy.SetHook(recorder.recordRequest)
 	for _, name := range []string{"cassandra", "online-boutique", "online-boutique-kustomize", "ingress-nginx", "kube-prometheus"} {
 		t.Run(name, func(t *testing.T) {

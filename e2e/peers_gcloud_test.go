@@ -30,7 +30,7 @@ type gcloudUpdateCase struct {
 // testGcloudUpdates compares the write requests of gkeup and gcloud for each case.
 func testGcloudUpdates(t *testing.T, e *testEnvironment) {
 	var file struct{ Cases map[string]gcloudUpdateCase }
-	if err := yaml.Unmarshal(must(os.ReadFile("testdata/gcloud-updates.yaml")), &file); err != nil {
+	if err := yaml.Unmarshal(must(os.ReadFile("testdata/gcloud-updates.yaml"))(t), &file); err != nil {
 		t.Fatal(err)
 	}
 	if err := e.GKE.PutResource("projects/sandbox/regions/us-central1/subnetworks/default", `{"secondaryIpRanges": [{"rangeName": "more"}]}`); err != nil {
@@ -48,7 +48,7 @@ func (c gcloudUpdateCase) assertSameRequests(t *testing.T, e *testEnvironment) {
 	live := map[string]any{"nodePools": []any{map[string]any{"name": "main", "initialNodeCount": 1}}}
 	maps.Copy(live, c.Live)
 	for _, name := range []string{gcloudCluster, gkeupCluster} {
-		if err := e.GKE.CreateCluster(gkeapi.Name{Project: sandbox.Project, Location: "us-central1", Cluster: name}, string(must(json.Marshal(live)))); err != nil {
+		if err := e.GKE.CreateCluster(gkeapi.Name{Project: sandbox.Project, Location: "us-central1", Cluster: name}, string(must(json.Marshal(live))(t))); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -59,7 +59,7 @@ func (c gcloudUpdateCase) assertSameRequests(t *testing.T, e *testEnvironment) {
 			command = "node-pools update main --cluster " + gcloudCluster
 		}
 	}
-	e.writeFile(t, "cluster.yaml", fmt.Sprintf("{apiVersion: container.googleapis.com/v1beta1, kind: Cluster, spec: %s}", must(json.Marshal(c.Spec))))
+	e.writeFile(t, "cluster.yaml", fmt.Sprintf("{apiVersion: container.googleapis.com/v1beta1, kind: Cluster, spec: %s}", must(json.Marshal(c.Spec))(t)))
 	e.writeFile(t, "containerd.yaml", "writableCgroups: {enabled: true}")
 	e.writeFile(t, "system.yaml", "linuxConfig: {sysctl: {net.core.somaxconn: '4096'}}")
 	e.mustRunProgram(t, filepath.Join(toolsDir, "gcloud"), strings.Fields("container "+command+" --location us-central1 --async "+c.Flags)...)
@@ -100,7 +100,7 @@ func flattenGKEWrites(t *testing.T, e *testEnvironment, cluster string) map[stri
 			addFields(path+"."+name, child)
 		}
 		if len(message) == 0 {
-			fields[path] = string(must(json.Marshal(value)))
+			fields[path] = string(must(json.Marshal(value))(t))
 		}
 	}
 	for _, call := range e.GKE.ListCalls(e.user.Owner) {

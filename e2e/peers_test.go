@@ -20,7 +20,7 @@ import (
 // TestPeers runs gcloud and Terraform against the simulator, exports the clusters that they create,
 // and compares the update requests of gcloud and gkeup.
 func TestPeers(t *testing.T) {
-	if slices.ContainsFunc(must(net.Interfaces()), func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp }) {
+	if slices.ContainsFunc(must(net.Interfaces())(t), func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp }) {
 		rerunOnLoopback(t)
 		return
 	}

@@ -74,9 +74,9 @@ func TestPropertySuccessImpliesDeclaredRevision(t *testing.T) {
 		go func() {
 			results <- e.runGkeup(t.Context(), t, "apply", "-f", "app.yaml", "--release", "app", "--wait-for-url", barrier.URL, "--timeout", "2m")
 		}()
-		configMaps := must(must(e.GetCluster("")).GetControlPlane()).Clients.Core.ConfigMaps(e.user.Owner)
+		configMaps := e.getControlPlane(t).Clients.Core.ConfigMaps(e.user.Owner)
 		pollUntil(10*time.Millisecond, func() bool { // until the run's first write
-			return len(results) > 0 || must(configMaps.Get(t.Context(), "settings", metav1.GetOptions{})).Data["version"] == "v2"
+			return len(results) > 0 || must(configMaps.Get(t.Context(), "settings", metav1.GetOptions{}))(t).Data["version"] == "v2"
 		})
 		for _, edit := range edits {
 			time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)                                  // selects the phase of the run
@@ -101,7 +101,7 @@ func TestPropertySuccessImpliesDeclaredRevision(t *testing.T) {
 
 // describeRevisionDifference returns how the live objects and pods differ from revision v2 of readinessEditManifests, or "".
 func describeRevisionDifference(t *testing.T, e *testEnvironment) string {
-	core, namespace := must(must(e.GetCluster("")).GetControlPlane()).Clients.Core, e.user.Owner
+	core, namespace := e.getControlPlane(t).Clients.Core, e.user.Owner
 	if settings, err := core.ConfigMaps(namespace).Get(t.Context(), "settings", metav1.GetOptions{}); err != nil || settings.Data["version"] != "v2" {
 		return fmt.Sprintf("the ConfigMap has %v (error %v)", settings.Data, err)
 	}
@@ -111,7 +111,7 @@ func describeRevisionDifference(t *testing.T, e *testEnvironment) string {
 	isDeclared := func(pod corev1.PodSpec) bool {
 		return pod.Containers[0].Image == "app:v2" && slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "MODE", Value: "declared"})
 	}
-	pods := must(core.Pods(namespace).List(t.Context(), metav1.ListOptions{})).Items
+	pods := must(core.Pods(namespace).List(t.Context(), metav1.ListOptions{}))(t).Items
 	var deployment appsv1.Deployment
 	err := json.Unmarshal([]byte(e.mustRunKubectl(t, "get", "deployment/web", "--ignore-not-found", "-o", "json")), &deployment)
 	if err != nil || deployment.Spec.Paused || *deployment.Spec.Replicas == 0 || !isDeclared(deployment.Spec.Template.Spec) {
@@ -189,7 +189,7 @@ func TestPropertyHealthyRolloutSucceeds(t *testing.T) {
 		e.mustRunGkeup(t, args...)
 		e.writeFile(t, "app.yaml", rollout.formatManifests(2))
 		operator := time.AfterFunc(rollout.operatorDelay+rollout.secretDelay, func() { // a failure makes the run fail
-			_ = must(s.GetCluster("")).CreateObjects(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: generated, namespace: %s}}", e.user.Owner))
+			_ = must(s.GetCluster(""))(t).CreateObjects(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: generated, namespace: %s}}", e.user.Owner))
 		})
 		defer operator.Stop()
 		e.mustRunGkeup(t, args...)

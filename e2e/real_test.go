@@ -90,7 +90,7 @@ func TestReal(t *testing.T) {
 	t.Run("Standard", func(t *testing.T) {
 		t.Parallel()
 		c := newRealCluster(t, location)
-		c.writeFile(t, "app.yaml", string(must(os.ReadFile(filepath.Join(repoDir, "manifests", "app.yaml")))))
+		c.writeFile(t, "app.yaml", readFile(t, filepath.Join(repoDir, "manifests", "app.yaml")))
 		for _, step := range []func(*testing.T){c.testCreation, c.testAddons, c.testServerOwnedValues, c.testRunningOperations, c.testNetworkIsolation} {
 			step(t)
 		}
@@ -143,7 +143,7 @@ func (c realCluster) testRunningOperations(t *testing.T) {
 	if log := deployChange("nodes"); strings.Contains(log, "waiting for UPGRADE_NODES") {
 		t.Errorf("expected the deploy not to wait for the node upgrade:\n%s", log)
 	}
-	minor := must(strconv.Atoi(regexp.MustCompile(`initialClusterVersion: "1\.(\d+)"`).FindStringSubmatch(c.exportDocument(t))[1]))
+	minor := must(strconv.Atoi(regexp.MustCompile(`initialClusterVersion: "1\.(\d+)"`).FindStringSubmatch(c.exportDocument(t))[1]))(t)
 	c.applySpec(t, "releaseChannel: {channel: RAPID}")
 	c.startOperation(t, fmt.Sprintf("initialClusterVersion: 1.%d", minor+1))
 	deployChange("control-plane")

@@ -35,7 +35,11 @@ func restoreObjects(c *sandboxCall, plane *controlplane.ControlPlane) error {
 			return err
 		}
 		// The create request made this client the owner of every field.
-		patch := fmt.Appendf(nil, `{"metadata": {"managedFields": %s}}`, must(json.Marshal(object.GetManagedFields())))
+		managedFields, err := json.Marshal(object.GetManagedFields())
+		if err != nil {
+			return err
+		}
+		patch := fmt.Appendf(nil, `{"metadata": {"managedFields": %s}}`, managedFields)
 		if _, err := client.Patch(c.ctx, object.GetName(), types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ import (
 // its own sandbox with no cluster. The others have a namespace in the shared cluster.
 func TestScripts(t *testing.T) {
 	t.Parallel()
-	for _, dir := range must(filepath.Glob("testdata/script/*")) {
+	for _, dir := range must(filepath.Glob("testdata/script/*"))(t) {
 		name := filepath.Base(dir)
 		isExclusive := name == "cluster" || name == "deploy" || strings.HasSuffix(name, "-exclusive")
 		t.Run(name, func(t *testing.T) {

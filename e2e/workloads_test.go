@@ -38,9 +38,9 @@ func TestApply_NoOpOfThousandObjectsSendsFewRequests(t *testing.T) {
 	if created := len(e.mustRunGkeup(t, "apply", "--release", "app").Changes); created != 1000 {
 		t.Fatalf("created %d objects, expected 1000", created)
 	}
-	before := len(must(e.ListRequests(e.user.Owner)))
+	before := len(must(e.ListRequests(e.user.Owner))(t))
 	e.assertNoOp(t, "apply", "--release", "app")
-	if requests := must(e.ListRequests(e.user.Owner))[before:]; len(requests) > 25 || len(requests) == 0 {
+	if requests := must(e.ListRequests(e.user.Owner))(t)[before:]; len(requests) > 25 || len(requests) == 0 {
 		t.Errorf("%d requests, expected 1 to 25: %v", len(requests), requests)
 	}
 }
@@ -63,7 +63,7 @@ func TestGoInstall_BuildsFromGitURL(t *testing.T) {
 	clone := t.TempDir()
 	runProgram(e.dir, nil, "git", "clone", "--quiet", "file://"+repoDir, clone)
 	runProgram(clone, append(os.Environ(), "GOBIN="+e.dir), "go", "install", ".")
-	e.writeFile(t, "manifests/app.yaml", string(must(os.ReadFile(filepath.Join(clone, "manifests", "app.yaml")))))
+	e.writeFile(t, "manifests/app.yaml", readFile(t, filepath.Join(clone, "manifests", "app.yaml")))
 	e.writeChartRelease(t)
 	if err := os.RemoveAll(clone); err != nil {
 		t.Fatal(err)
@@ -91,7 +91,7 @@ func TestApply_RecoversFromOutageAndRateLimit(t *testing.T) {
 	s := newSandbox(t)
 	s.Proxy.Enable()
 	e := newTestEnvironment(s, t.TempDir())
-	if err := e.setUpNamespace(must(s.StartCluster("limited"))); err != nil {
+	if err := e.setUpNamespace(must(s.StartCluster("limited"))(t)); err != nil {
 		t.Fatal(err)
 	}
 	const faultDuration = 20 * time.Second // longer than the 10 attempts for other transient errors
