@@ -28,7 +28,7 @@ inputs:
   vars_file:
     description: "Files of variables in dotenv format. `vars` and `secrets` override them. A list."
   secrets:
-    description: "Secret values for `${NAME}`, which are never printed: the `NAME` of an environment variable, or `NAME=projects/PROJECT/secrets/SECRET[/versions/VERSION]` for Secret Manager. A list."
+    description: "Secret values for `${NAME}`, which are never printed: the `NAME` of an environment variable, or `NAME=projects/PROJECT[/locations/LOCATION]/secrets/SECRET[/versions/VERSION]` for Secret Manager. A list."
   project_id:
     description: "The Google Cloud project. Default: that of the Cluster document or of the credentials."
   location:
@@ -87,7 +87,8 @@ inputs:
     description: "The number of revisions that a release keeps, at most 100. `0` stores none."
     default: "10"
   plan_digest:
-    description: "The output `plan_digest` of an approved plan. `apply` writes nothing unless its own plan has the same digest."
+    description: "The output `plan_digest` of an approved plan. `apply` writes nothing unless its own plan has the same digest. An empty value is an error."
+    default: "none"
   fail_on_change:
     description: "Exit with code 2 if the plan is not empty, or if live objects have drifted."
     default: "false"

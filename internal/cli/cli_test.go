@@ -189,3 +189,11 @@ func TestConfirmPlan(t *testing.T) {
 		}
 	}
 }
+
+func TestRunProcess_RejectsEmptyPlanDigest(t *testing.T) {
+	for args, environ := range map[string][]string{"apply --plan-digest=": nil, "apply": {"INPUT_PLAN_DIGEST="}} {
+		if exitCode, _, stderr := runGkeup(t, args, environ...); exitCode != 1 || !strings.Contains(stderr, "input plan_digest: the value is empty") {
+			t.Errorf("%s %v: expected exit code 1 and an error about plan_digest, actual %d:\n%s", args, environ, exitCode, stderr)
+		}
+	}
+}

@@ -20,6 +20,8 @@ type input struct {
 	commands string
 	// isActionOnly inputs have no flag.
 	isActionOnly bool
+	// rejectsEmpty makes an empty INPUT_ variable an error, instead of a request for defaultValue.
+	rejectsEmpty bool
 	help         string
 }
 
@@ -27,6 +29,16 @@ func (in input) getFlagName() string     { return strings.ReplaceAll(in.name, "_
 func (in input) getVariableName() string { return inputPrefix + strings.ToUpper(in.name) }
 
 const inputPrefix = "INPUT_"
+
+// noDigest is the default of plan_digest. It tells an omitted input from an empty one, such as a missing job output.
+const noDigest = "none"
+
+func parseDigest(item string) (string, error) {
+	if item == noDigest {
+		return "", nil
+	}
+	return item, nil
+}
 
 // Sets of commands.
 const (
@@ -62,7 +74,7 @@ func (r *invocation) listInputs() []input {
 		{name: "vars_file", inputType: bindList("PATH", &r.varsFiles, parseString), commands: manifestCommands + " history status rollback",
 			help: "Files of variables in dotenv format. `vars` and `secrets` override them."},
 		{name: "secrets", placeholder: "NAME", isList: true, parseItem: r.parseSecret, commands: manifestCommands,
-			help: "Secret values for `${NAME}`, which are never printed: the `NAME` of an environment variable, or `NAME=projects/PROJECT/secrets/SECRET[/versions/VERSION]` for Secret Manager."},
+			help: "Secret values for `${NAME}`, which are never printed: the `NAME` of an environment variable, or `NAME=projects/PROJECT[/locations/LOCATION]/secrets/SECRET[/versions/VERSION]` for Secret Manager."},
 
 		{name: "project_id", inputType: bindString("PROJECT", &r.Cluster.Project), commands: allCommands,
 			help: "The Google Cloud project. Default: that of the Cluster document or of the credentials."},
@@ -114,8 +126,8 @@ func (r *invocation) listInputs() []input {
 			help: "The revision to restore. Default: the newest successful revision before the current one."},
 		{name: "history_limit", defaultValue: "10", inputType: bindInteger(&r.HistoryLimit, 0, maxHistoryLimit), commands: "apply rollback",
 			help: "The number of revisions that a release keeps, at most 100. `0` stores none."},
-		{name: "plan_digest", inputType: bindString("DIGEST", &r.PlanDigest), commands: "apply",
-			help: "The output `plan_digest` of an approved plan. `apply` writes nothing unless its own plan has the same digest."},
+		{name: "plan_digest", defaultValue: noDigest, rejectsEmpty: true, inputType: bindScalar("DIGEST", &r.PlanDigest, parseDigest), commands: "apply",
+			help: "The output `plan_digest` of an approved plan. `apply` writes nothing unless its own plan has the same digest. An empty value is an error."},
 		{name: "fail_on_change", defaultValue: "false", inputType: bindBool(&r.failOnChange), commands: "plan status",
 			help: "Exit with code 2 if the plan is not empty, or if live objects have drifted."},
 		{name: "dry_run", defaultValue: "false", inputType: bindBool(&r.DryRun), commands: "destroy sweep rollback",

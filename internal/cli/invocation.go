@@ -87,7 +87,10 @@ func (r *invocation) getItems(in input, flags []string) (items []string, isSet b
 	isSet = len(flags) > 0
 	if !isSet {
 		// The runner sets the variable to the default in action.yml if the user omits the input.
-		variable := cmp.Or(strings.TrimSpace(r.process.getEnv(in.getVariableName())), in.defaultValue)
+		variable, isDefined := r.process.listVariables(in.getVariableName())[in.getVariableName()]
+		if variable = strings.TrimSpace(variable); !isDefined || !in.rejectsEmpty {
+			variable = cmp.Or(variable, in.defaultValue)
+		}
 		items, isSet = in.splitItems(variable), variable != in.defaultValue
 	}
 	for _, flag := range flags {
@@ -121,7 +124,7 @@ func (r *invocation) rejectUnknownInputs() (errs []error) {
 
 var (
 	variableNamePattern    = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	secretReferencePattern = regexp.MustCompile(`^projects/[\w.:-]+/secrets/[\w-]+(/versions/[\w-]+)?$`)
+	secretReferencePattern = regexp.MustCompile(`^projects/[\w.:-]+(/locations/[a-z0-9-]+)?/secrets/[\w-]+(/versions/[\w-]+)?$`)
 )
 
 func (r *invocation) parseVariable(item string) error {
@@ -136,7 +139,8 @@ func (r *invocation) parseVariable(item string) error {
 func (r *invocation) parseSecret(item string) error {
 	name, reference, hasReference := strings.Cut(item, "=")
 	if !variableNamePattern.MatchString(name) || hasReference && !secretReferencePattern.MatchString(reference) {
-		return errors.New("an item is not a variable name: expected the NAME of an environment variable, or NAME=projects/PROJECT/secrets/SECRET[/versions/VERSION]")
+		return errors.New("an item is not a variable name: expected the NAME of an environment variable, " +
+			"or NAME=projects/PROJECT[/locations/LOCATION]/secrets/SECRET[/versions/VERSION]")
 	}
 	if hasReference {
 		if _, isDefined := r.Files.Vars[name]; isDefined || cmp.Or(r.SecretReferences[name], reference) != reference {

@@ -5,16 +5,17 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/gkeup/gkeup/internal/gke/googleauth"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
-// AccessSecret returns the payload of reference, projects/PROJECT/secrets/SECRET[/versions/VERSION], from Secret Manager.
+// AccessSecret returns the payload of reference, projects/PROJECT[/locations/LOCATION]/secrets/SECRET[/versions/VERSION].
 // The default version is "latest". variable names the secret in errors, which never contain the payload.
 func (c *Client) AccessSecret(ctx context.Context, variable, reference string) ([]byte, error) {
-	if strings.Count(reference, "/") == 3 {
+	if parseResourceName(reference)["versions"] == "" {
 		reference += "/versions/latest"
 	}
 	action := fmt.Sprintf("read the secret %s from %s", variable, reference)
@@ -23,7 +24,7 @@ func (c *Client) AccessSecret(ctx context.Context, variable, reference string) (
 			Data       []byte
 			DataCrc32c *int64 `json:",string"`
 		}
-	}](ctx, c, secretManagerAPI, reference+":access")
+	}](ctx, c, getSecretAPI(reference), reference+":access")
 	if err != nil {
 		return nil, wrapSecretError(action, reference, err)
 	}
@@ -34,15 +35,36 @@ func (c *Client) AccessSecret(ctx context.Context, variable, reference string) (
 	return payload.Data, nil
 }
 
+// parseResourceName returns the IDs in name by collection, such as "projects".
+func parseResourceName(name string) map[string]string {
+	ids := map[string]string{}
+	for pair := range slices.Chunk(strings.Split(name, "/"), 2) {
+		ids[pair[0]] = pair[len(pair)-1]
+	}
+	return ids
+}
+
+// getSecretAPI returns the API that serves reference. A regional secret exists only at the endpoint of its location.
+func getSecretAPI(reference string) googleAPI {
+	api := secretManagerAPI
+	if location := parseResourceName(reference)["locations"]; location != "" {
+		api.name += "." + location + ".rep"
+	}
+	return api
+}
+
 // wrapSecretError is wrapRequestError with the hints for Secret Manager.
 func wrapSecretError(action, reference string, err error) error {
-	segments, response := strings.Split(reference, "/"), getErrorResponse(err)
-	secretArgs := segments[3] + " --project " + segments[1]
+	ids, response := parseResourceName(reference), getErrorResponse(err)
+	secretArgs := ids["secrets"] + " --project " + ids["projects"]
+	if ids["locations"] != "" {
+		secretArgs += " --location " + ids["locations"]
+	}
 	var hint string
 	switch {
 	case strings.Contains(response.Message, "secretmanager.versions.access"):
 		hint = "check the name, and grant access: gcloud secrets add-iam-policy-binding " + secretArgs + " --member CALLER --role roles/secretmanager.secretAccessor" + googleauth.IAMPropagationNote
-	case response.Code == http.StatusNotFound && segments[5] == "latest":
+	case response.Code == http.StatusNotFound && ids["versions"] == "latest":
 		hint = "check the name, or create the secret: gcloud secrets create " + secretArgs + " --data-file FILE"
 	case response.Code == http.StatusNotFound, response.Code == http.StatusBadRequest:
 		hint = "use an enabled version: gcloud secrets versions list " + secretArgs

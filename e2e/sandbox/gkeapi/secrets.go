@@ -18,7 +18,7 @@ type SecretVersion struct {
 	IsCorrupted bool
 }
 
-var secretPathPattern = regexp.MustCompile(`^/secretmanager/v1/(projects/[^/]+/secrets/[^/]+)/versions/([^/:]+):access$`)
+var secretPathPattern = regexp.MustCompile(`^/secretmanager/v1/(projects/[^/]+(?:/locations/[^/]+)?/secrets/[^/]+)/versions/([^/:]+):access$`)
 
 // AddSecretVersion appends version to the secret at path, "projects/P/secrets/S". Versions are numbered from 1.
 func (a *API) AddSecretVersion(path string, version SecretVersion) {

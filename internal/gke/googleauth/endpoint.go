@@ -14,7 +14,8 @@ import (
 // the value of CLOUDSDK_API_ENDPOINT_OVERRIDES_<API>, or else https://<api>.googleapis.com/.
 // As in gcloud, the root URL of "compute" includes the version.
 func GetEndpoint(getenv func(string) string, api string) (*url.URL, error) {
-	variable := "CLOUDSDK_API_ENDPOINT_OVERRIDES_" + strings.ToUpper(api)
+	service, _, _ := strings.Cut(api, ".") // a regional endpoint is SERVICE.LOCATION.rep
+	variable := "CLOUDSDK_API_ENDPOINT_OVERRIDES_" + strings.ToUpper(service)
 	defaultRoot := "https://" + api + ".googleapis.com/"
 	if api == "compute" {
 		defaultRoot += "compute/v1/"

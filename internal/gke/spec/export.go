@@ -40,8 +40,10 @@ const (
 var enabledByDefaultFields = newStringSet(`AddonsConfig.gcePersistentDiskCsiDriverConfig Cluster.shieldedNodes NodePool.management`)
 
 // ExportSpec returns a minimal spec whose plan against rawCluster is empty, and which creates an equivalent cluster under another name.
+// A field that has held a secret input has a placeholder for a variable.
 func ExportSpec(rawCluster Message, project, location string) Message {
 	live := normalizeCluster(rawCluster)
+	sensitiveFields := getString(live, "resourceLabels."+sensitiveLabel)
 	pools := listUserManagedPools(live)
 	for _, pool := range pools {
 		deleteInheritedFields(pool, live)
@@ -72,6 +74,7 @@ func ExportSpec(rawCluster Message, project, location string) Message {
 		deleteValues(exported, strings.Fields(autopilotManagedPaths)...)
 		maps.DeleteFunc(exported, func(_ string, value any) bool { return reflect.DeepEqual(value, Message{}) })
 	}
+	replaceSensitiveValues(exported, sensitiveFields)
 	return exported
 }
 
