@@ -34,6 +34,7 @@ linters:
             - github.com/gkeup/gkeup/internal/chart
             - github.com/gkeup/gkeup/internal/manifest
             - github.com/gkeup/gkeup/internal/gke
+            - github.com/gkeup/gkeup/internal/google/resource
             - github.com/gkeup/gkeup/internal/release
             - github.com/gkeup/gkeup/internal/readiness
             - github.com/gkeup/gkeup/internal/diagnostics
@@ -62,6 +63,16 @@ linters:
           deny: *internal
           allow:
             - github.com/gkeup/gkeup/internal/gke/
+            - github.com/gkeup/gkeup/internal/google/
+            - github.com/gkeup/gkeup/internal/policy
+            - github.com/gkeup/gkeup/internal/report
+            - github.com/gkeup/gkeup/internal/task
+        google-apis:
+          files: ["**/internal/google/**"]
+          list-mode: lax
+          deny: *internal
+          allow:
+            - github.com/gkeup/gkeup/internal/google/
             - github.com/gkeup/gkeup/internal/policy
             - github.com/gkeup/gkeup/internal/report
             - github.com/gkeup/gkeup/internal/task
@@ -157,10 +168,10 @@ linters:
           deny:
             - {pkg: helm.sh, desc: only chart imports the Helm SDK}
         google:
-          files: ["**/internal/**", "!**/internal/gke/**"]
+          files: ["**/internal/**", "!**/internal/gke/**", "!**/internal/google/**"]
           deny:
-            - {pkg: google.golang.org/api, desc: only gke imports Google's libraries}
-            - {pkg: cloud.google.com, desc: only gke imports Google's libraries}
+            - {pkg: google.golang.org/api, desc: only gke and google import Google's libraries}
+            - {pkg: cloud.google.com, desc: only gke and google import Google's libraries}
         simulator:
           files: ["**/e2e/**"]
           deny:

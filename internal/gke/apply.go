@@ -28,24 +28,23 @@ type ApplyResult struct {
 func (c *Client) ApplyPlan(ctx context.Context, plan *Plan) (ApplyResult, error) {
 	p, name := *plan, plan.document.Name
 	if p.canPostponeRenewal() {
-		c.progress.LogWarningf(report.Source{}, name.GetRef(), "the ttl is not renewed while GKE runs an operation; the cluster expires at %s", p.Live.GetExpiry().Format(time.RFC3339))
+		c.Progress.LogWarningf(report.Source{}, name.GetRef(), "the ttl is not renewed while GKE runs an operation; the cluster expires at %s", p.Live.GetExpiry().Format(time.RFC3339))
 		p.options.TTL = 0
 	}
 	live, err := c.waitForDeclaredPools(ctx, plan)
 	if err != nil {
 		return ApplyResult{}, err
 	}
-	r := &reconciler{Client: c, name: name}
-	r.planCalls = func(live *Cluster) (spec.Plan, error) {
+	planCalls := func(live *Cluster, completedCalls []spec.Call) (spec.Plan, error) {
 		if live == nil && p.Live != nil {
 			return spec.Plan{}, &report.Failure{Ref: name.GetRef(), Reason: report.Errored, Message: "the cluster was deleted during this run", Hint: "run again to recreate it"}
 		}
-		if p.options.TTL > 0 && slices.ContainsFunc(r.completedCalls, func(call spec.Call) bool { return call.Method == spec.SetLabels || call.Method == spec.CreateCluster }) {
+		if p.options.TTL > 0 && slices.ContainsFunc(completedCalls, func(call spec.Call) bool { return call.Method == spec.SetLabels || call.Method == spec.CreateCluster }) {
 			p.options.TTL = 0 // The expiry is written; a concurrent run's later renewal must not be reverted.
 		}
 		return p.planCalls(ctx, live)
 	}
-	if live, err = r.reconcileCluster(ctx, live); err != nil {
+	if live, err = c.reconcileCluster(ctx, name, live, planCalls); err != nil {
 		return ApplyResult{}, err
 	}
 	nodeCounts := p.document.spec.GetExpectedNodeCounts(live.raw, func(pool string) bool { return p.Live.findPool(pool) == nil })
@@ -89,13 +88,12 @@ func (c *Client) executeWhileNeeded(ctx context.Context, name Name, call spec.Ca
 	if err != nil || !isNeeded(live) {
 		return err
 	}
-	r := &reconciler{Client: c, name: name, planCalls: func(live *Cluster) (spec.Plan, error) {
+	_, err = c.reconcileCluster(ctx, name, live, func(live *Cluster, _ []spec.Call) (spec.Plan, error) {
 		if !isNeeded(live) {
 			return spec.Plan{}, nil
 		}
 		return spec.Plan{Calls: []spec.Call{call}}, nil
-	}}
-	_, err = r.reconcileCluster(ctx, live)
+	})
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	container "google.golang.org/api/container/v1beta1"
 	jsonyaml "sigs.k8s.io/yaml"
 
+	"github.com/gkeup/gkeup/internal/google/client"
 	"github.com/gkeup/gkeup/internal/policy"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -80,20 +81,20 @@ func newTestClient(t *testing.T, containerURL string, otherAPIs http.HandlerFunc
 	server := httptest.NewServer(otherAPIs)
 	t.Cleanup(server.Close)
 	env := map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": "secret-token", "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER": containerURL}
-	for _, api := range []googleAPI{computeAPI, iamAPI, resourceManagerAPI, secretManagerAPI} {
-		env["CLOUDSDK_API_ENDPOINT_OVERRIDES_"+strings.ToUpper(api.name)] = server.URL
+	for _, api := range []client.API{client.Compute, client.IAM, client.ResourceManager, client.SecretManager} {
+		env["CLOUDSDK_API_ENDPOINT_OVERRIDES_"+strings.ToUpper(api.Name)] = server.URL
 	}
-	client, err := NewClient(t.Context(), Credentials{Getenv: func(name string) string { return env[name] }}, report.NewReporter())
+	gkeClient, err := NewClient(t.Context(), Credentials{Getenv: func(name string) string { return env[name] }}, report.NewReporter())
 	if err != nil {
 		t.Fatal(err)
 	}
-	client.pollInterval = time.Millisecond
-	return client
+	gkeClient.pollInterval = time.Millisecond
+	return gkeClient
 }
 
 // formatResult returns the changes, warnings and failures of a run, one per line.
-func formatResult(client *Client, err error) string {
-	result := client.progress.(*report.Reporter).FinishRun(err)
+func formatResult(gkeClient *Client, err error) string {
+	result := gkeClient.Progress.(*report.Reporter).FinishRun(err)
 	var lines []string
 	for _, change := range result.Changes {
 		lines = append(lines, string(change.Action)+" "+change.String())
@@ -217,13 +218,13 @@ func TestApplyPlan(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			client, document := newScriptedClient(t, testCase.exchanges...), mustParseDocument(t, "spec: {"+testCase.spec+"}")
+			gkeClient, document := newScriptedClient(t, testCase.exchanges...), mustParseDocument(t, "spec: {"+testCase.spec+"}")
 			document.Name = clusterName
-			plan, err := client.PlanCluster(t.Context(), document, PlanOptions{TTL: testCase.ttl})
+			plan, err := gkeClient.PlanCluster(t.Context(), document, PlanOptions{TTL: testCase.ttl})
 			if err == nil {
-				_, err = client.ApplyPlan(t.Context(), plan)
+				_, err = gkeClient.ApplyPlan(t.Context(), plan)
 			}
-			if diff := cmp.Diff(testCase.expected, formatResult(client, err)); diff != "" {
+			if diff := cmp.Diff(testCase.expected, formatResult(gkeClient, err)); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -243,8 +244,8 @@ func TestDeleteCluster(t *testing.T) {
 		"a recreated cluster is retained after a lost response": {[]exchange{original, {deleteRequest, -1, ""}, emptyOperationList, {getCluster, 200, "id: recreated"}}, "delete Cluster/shop"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := newScriptedClient(t, testCase.exchanges...)
-			if actual := formatResult(client, client.DeleteCluster(t.Context(), clusterName)); actual != testCase.expected {
+			gkeClient := newScriptedClient(t, testCase.exchanges...)
+			if actual := formatResult(gkeClient, gkeClient.DeleteCluster(t.Context(), clusterName)); actual != testCase.expected {
 				t.Errorf("actual %q, expected %q", actual, testCase.expected)
 			}
 		})
@@ -253,25 +254,25 @@ func TestDeleteCluster(t *testing.T) {
 
 func TestStopAutoscalingAndDeletePool(t *testing.T) {
 	autoscaled, fixedSize := exchange{getCluster, 200, "nodePools: [{name: a, autoscaling: {enabled: true}}]"}, exchange{getCluster, 200, "nodePools: [{name: a}]"}
-	client := newScriptedClient(t, autoscaled, exchange{"PUT clusters/shop {update:{desiredNodePoolAutoscaling:{enabled:false},desiredNodePoolId:a}}", 200, doneOperation}, fixedSize,
+	gkeClient := newScriptedClient(t, autoscaled, exchange{"PUT clusters/shop {update:{desiredNodePoolAutoscaling:{enabled:false},desiredNodePoolId:a}}", 200, doneOperation}, fixedSize,
 		fixedSize, exchange{"DELETE clusters/shop/nodePools/a", 200, doneOperation}, exchange{getCluster, 200, "{}"})
-	err := client.StopAutoscaling(t.Context(), clusterName, "a")
+	err := gkeClient.StopAutoscaling(t.Context(), clusterName, "a")
 	if err == nil {
-		err = client.DeletePool(t.Context(), clusterName, "a")
+		err = gkeClient.DeletePool(t.Context(), clusterName, "a")
 	}
-	if actual := formatResult(client, err); actual != "delete NodePool/a" {
+	if actual := formatResult(gkeClient, err); actual != "delete NodePool/a" {
 		t.Errorf("actual %q, expected only the pool deletion", actual)
 	}
 }
 
 func TestWaitForOperation_TimeoutIncludesProgress(t *testing.T) {
-	client := newScriptedClient(t)
+	gkeClient := newScriptedClient(t)
 	ctx, cancel := context.WithDeadline(t.Context(), time.Now())
 	defer cancel()
 	operation := &container.Operation{OperationType: "UPGRADE_NODES", Progress: &container.OperationProgress{
 		Metrics: []*container.Metric{{Name: "NODES_TOTAL", IntValue: 3}, {Name: "NODES_DONE", IntValue: 1}},
 	}}
-	_, err := client.waitForOperation(ctx, clusterName, clusterName.GetRef(), operation)
+	_, err := gkeClient.waitForOperation(ctx, clusterName, clusterName.GetRef(), operation)
 	if actual := report.ListFailures(err)[0]; actual.Reason != report.TimedOut || actual.Message != "timed out waiting: UPGRADE_NODES: nodes done 1/3" {
 		t.Errorf("actual %+v, expected a timeout with the node progress", actual)
 	}
@@ -315,7 +316,7 @@ func TestFindHint(t *testing.T) {
 		"Request is prohibited by organization's policy. PERMISSION_DENIED": "",
 		"Your application is authenticating without a quota project":        "",
 	} {
-		if actual := findHint(message); !strings.Contains(actual, expected) || expected == "" && actual != "" {
+		if actual := client.FindHint(message); !strings.Contains(actual, expected) || expected == "" && actual != "" {
 			t.Errorf("%s: actual hint %q, expected %q", message, actual, expected)
 		}
 	}

@@ -1,20 +1,20 @@
 // Package gke reconciles a GKE cluster with its Cluster document, and provides access to its control plane.
-// It is the only package that calls Google's APIs. Package spec plans the calls, and googleauth obtains the tokens.
+// Package spec plans the calls.
 package gke
 
 import (
 	"cmp"
 	"context"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/gkeup/gkeup/internal/gke/googleauth"
+	"github.com/gkeup/gkeup/internal/google/auth"
+	"github.com/gkeup/gkeup/internal/google/client"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
 // Credentials select the method of authentication to Google.
-type Credentials = googleauth.Credentials
+type Credentials = auth.Credentials
 
 // Observer receives a Client's progress events, and every token before its first use.
 type Observer interface {
@@ -24,28 +24,23 @@ type Observer interface {
 
 // Client calls Google's APIs with one identity. It is safe for concurrent use.
 type Client struct {
-	session      *googleauth.Session
-	progress     report.Progress
+	*client.Client
 	pollInterval time.Duration
-
-	// pendingMessages has the progress of each running operation, because Progress.SetPending takes them all at once.
-	pendingMessages map[report.Ref]string
-	pendingMutex    sync.Mutex
 }
 
 // NewClient validates credentials and makes no request; the first request authenticates.
 func NewClient(_ context.Context, credentials Credentials, observer Observer) (*Client, error) {
-	session, err := googleauth.NewSession(credentials, observer.RegisterCredential)
-	_, endpointErr := googleauth.GetEndpoint(credentials.Getenv, containerAPI.name)
+	session, err := auth.NewSession(credentials, observer.RegisterCredential)
+	_, endpointErr := auth.GetEndpoint(credentials.Getenv, client.Container.Name)
 	if err := cmp.Or(err, endpointErr); err != nil {
 		return nil, err
 	}
-	return &Client{session: session, progress: observer, pollInterval: time.Second, pendingMessages: map[report.Ref]string{}}, nil
+	return &Client{Client: client.New(session, observer), pollInterval: time.Second}, nil
 }
 
 // GetProject returns the project of the environment or the credentials, or an error if they have none.
 func (c *Client) GetProject(ctx context.Context) (string, error) {
-	project, err := c.session.GetProject(ctx)
+	project, err := c.Session.GetProject(ctx)
 	if err == nil && project == "" {
 		err = &report.Failure{
 			Reason: report.Invalid, Message: "no project is set, and the credentials have none",
@@ -57,7 +52,7 @@ func (c *Client) GetProject(ctx context.Context) (string, error) {
 
 // GetToken returns an access token for Google's APIs and the control plane. expiry is zero if it is unknown.
 func (c *Client) GetToken(ctx context.Context) (token string, expiry time.Time, err error) {
-	current, err := c.session.GetToken(ctx)
+	current, err := c.Session.GetToken(ctx)
 	return getOrZero(current).Value, getOrZero(current).Expiry, err
 }
 
@@ -72,12 +67,12 @@ func (c *Client) GetCluster(ctx context.Context, name Name) (*Cluster, error) {
 	if err := name.validateParts(nil); err != nil {
 		return nil, err
 	}
-	cluster, err := getResource[Cluster](ctx, c, containerAPI, name.String())
+	cluster, err := client.Get[Cluster](ctx, c.Client, client.Container, name.String())
 	switch {
-	case isNotFound(err):
+	case client.IsNotFound(err):
 		return nil, nil
 	case err != nil:
-		return nil, wrapRequestError(name.GetRef(), "read the cluster", err)
+		return nil, client.WrapRequestError(name.GetRef(), "read the cluster", err)
 	}
 	cluster.Name = name
 	return &cluster, nil
@@ -114,7 +109,7 @@ func (c *Client) waitWhile(ctx context.Context, name Name, isPending func(*Clust
 			return cluster, err
 		}
 		if hasWaited { // The status lags behind its operation, or listing operations is forbidden.
-			err = sleepUntilTimeout(ctx, name.GetRef(), c.pollInterval, "status is "+cluster.api.Status)
+			err = client.SleepUntilTimeout(ctx, name.GetRef(), c.pollInterval, "status is "+cluster.api.Status)
 		}
 		if err == nil {
 			err = c.waitForRunningOperations(ctx, name, isRelevant)
@@ -130,15 +125,15 @@ func (c *Client) ListClusters(ctx context.Context, project string) ([]*Cluster, 
 	if err := (Name{Project: project}).validateParts(nil); err != nil {
 		return nil, err
 	}
-	list, err := getResource[struct {
+	list, err := client.Get[struct {
 		Clusters     []*Cluster
 		MissingZones []string
-	}](ctx, c, containerAPI, Name{Project: project, Location: "-"}.getLocationPath()+"/clusters")
+	}](ctx, c.Client, client.Container, Name{Project: project, Location: "-"}.getLocationPath()+"/clusters")
 	if err != nil {
-		return nil, wrapRequestError(report.Ref{}, "list the clusters of "+project, err)
+		return nil, client.WrapRequestError(report.Ref{}, "list the clusters of "+project, err)
 	}
 	if len(list.MissingZones) > 0 {
-		c.progress.LogWarningf(report.Source{}, report.Ref{}, "GKE could not list the clusters in %s", strings.Join(list.MissingZones, ", "))
+		c.Progress.LogWarningf(report.Source{}, report.Ref{}, "GKE could not list the clusters in %s", strings.Join(list.MissingZones, ", "))
 	}
 	for _, cluster := range list.Clusters {
 		cluster.Name.Project = project

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gkeup/gkeup/internal/gke/spec"
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -29,13 +29,13 @@ type Document struct {
 // The Document is never nil, so that the caller can add the errors of ValidateName.
 func ParseDocument(file string, node *yaml.Node) (*Document, error) {
 	d := &Document{Source: report.Source{File: file, Line: node.Line}, metadataSources: map[string]report.Source{}}
-	fields, errs := d.parseMapping(node, "", "apiVersion", "kind", "metadata", "spec")
+	decoder := schema.Decoder{File: file}
+	fields := decoder.DecodeFields("Cluster", node, "", "apiVersion", "kind", "metadata", "spec")
 	if version := fields["apiVersion"]; version != nil && version.Value != apiVersion {
-		errs = append(errs, d.newValidationError(version.Line, "", "apiVersion must be "+apiVersion))
+		decoder.AddLineError(version.Line, "", "apiVersion must be "+apiVersion)
 	}
 	if fields["metadata"] != nil {
-		metadata, metadataErrs := d.parseMapping(fields["metadata"], "metadata.", "name", "project", "location")
-		errs = append(errs, metadataErrs...)
+		metadata := decoder.DecodeFields("Cluster", fields["metadata"], "metadata.", "name", "project", "location")
 		for field, part := range map[string]*string{"name": &d.Name.Cluster, "project": &d.Name.Project, "location": &d.Name.Location} {
 			if value := metadata[field]; value != nil {
 				*part, d.metadataSources[field] = value.Value, report.Source{File: file, Line: value.Line}
@@ -45,27 +45,7 @@ func ParseDocument(file string, node *yaml.Node) (*Document, error) {
 	var err error
 	d.spec, err = spec.Decode(file, d.getRef(), cmp.Or(fields["spec"], &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}))
 	d.Name.Cluster = cmp.Or(d.Name.Cluster, d.spec.GetName())
-	return d, errors.Join(append(errs, err)...)
-}
-
-// parseMapping returns the non-null values of node by key, and an error for each key that is not in allowedKeys.
-func (d *Document) parseMapping(node *yaml.Node, pathPrefix string, allowedKeys ...string) (values map[string]*yaml.Node, errs []error) {
-	if node.Kind != yaml.MappingNode {
-		return nil, []error{d.newValidationError(node.Line, "", strings.TrimSuffix(pathPrefix, ".")+" must be a mapping")}
-	}
-	values = map[string]*yaml.Node{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		switch key, value := pair[0], pair[1]; {
-		case !slices.Contains(allowedKeys, key.Value):
-			hint := cmp.Or(report.SuggestSpelling(key.Value, allowedKeys), "the valid fields are "+strings.Join(allowedKeys, ", "))
-			errs = append(errs, d.newValidationError(key.Line, hint, pathPrefix+key.Value+" is not a field of a Cluster document"))
-		case pathPrefix != "" && value.Kind != yaml.ScalarNode:
-			errs = append(errs, d.newValidationError(key.Line, "", pathPrefix+key.Value+" must be a scalar"))
-		case value.ShortTag() != "!!null":
-			values[key.Value] = value
-		}
-	}
-	return values, errs
+	return d, errors.Join(decoder.TakeErrors(), err)
 }
 
 // getRef returns Cluster/NAME, or the zero Ref while the name is unknown.

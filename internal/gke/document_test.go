@@ -75,7 +75,7 @@ spec:
 	expected := `c.yaml:3: status is not a field of a Cluster document | the valid fields are apiVersion, kind, metadata, spec
 c.yaml:1: apiVersion must be container.googleapis.com/v1beta1
 c.yaml:7: metadata.projekt is not a field of a Cluster document | did you mean project?
-c.yaml:11: Cluster/shop: spec.endpoint is output only: GKE sets it | remove it; ` + "`gkeup export`" + ` prints a cluster without output-only fields
+c.yaml:11: Cluster/shop: spec.endpoint is output only: Google sets it | remove it
 c.yaml:12: Cluster/shop: spec.releaseChannel.channel is "stable", but must be one of UNSPECIFIED, RAPID, REGULAR, STABLE, EXTENDED | did you mean STABLE?
 c.yaml:20: Cluster/shop: spec.nodePools[0].initialNodeCount is "three", but must be an integer
 c.yaml:21: Cluster/shop: spec.nodePools[0].config.machinetype is not a field of NodeConfig | did you mean machineType?

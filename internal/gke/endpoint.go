@@ -11,7 +11,7 @@ import (
 	container "google.golang.org/api/container/v1beta1"
 	"k8s.io/client-go/rest"
 
-	"github.com/gkeup/gkeup/internal/gke/googleauth"
+	"github.com/gkeup/gkeup/internal/google/auth"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -95,7 +95,7 @@ func (c *Client) GetRESTConfig(cluster *Cluster, endpoint string) (*rest.Config,
 		return nil, err
 	}
 	config.Host = serverURL.String()
-	config.Wrap(func(base http.RoundTripper) http.RoundTripper { return c.session.NewTransport(serverURL, base) })
+	config.Wrap(func(base http.RoundTripper) http.RoundTripper { return c.Session.NewTransport(serverURL, base) })
 	return config, nil
 }
 
@@ -117,7 +117,7 @@ func (c *Client) getGatewayURL(cluster *Cluster) (*url.URL, error) {
 	if number := dnsProjectNumberPattern.FindStringSubmatch(cluster.getEndpointConfig().dnsHost); number != nil && project == cluster.Name.Project {
 		project = number[1]
 	}
-	root, err := googleauth.GetEndpoint(c.session.Getenv, "connectgateway")
+	root, err := auth.GetEndpoint(c.Session.Getenv, "connectgateway")
 	if err != nil {
 		return nil, err
 	}

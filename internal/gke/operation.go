@@ -3,65 +3,39 @@ package gke
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	container "google.golang.org/api/container/v1beta1"
 
+	"github.com/gkeup/gkeup/internal/google/client"
 	"github.com/gkeup/gkeup/internal/report"
-	"github.com/gkeup/gkeup/internal/task"
 )
 
 // maxNotFoundCount limits consecutive 404 responses for an operation; a new one is not visible immediately.
 const maxNotFoundCount = 3
 
-// setPendingMessage reports why ref is pending. An empty message removes ref from the pending list.
-func (c *Client) setPendingMessage(ref report.Ref, message string) {
-	c.pendingMutex.Lock()
-	defer c.pendingMutex.Unlock()
-	c.pendingMessages[ref] = message
-	var pending []report.Pending
-	for ref, message := range c.pendingMessages {
-		if message != "" {
-			pending = append(pending, report.Pending{Ref: ref, Message: message})
-		}
-	}
-	slices.SortFunc(pending, func(a, b report.Pending) int { return cmp.Compare(a.String(), b.String()) })
-	c.progress.SetPending(pending)
-}
-
-// sleepUntilTimeout sleeps for delay. If the deadline of ctx passes first, it returns a timeout error that contains reason.
-func sleepUntilTimeout(ctx context.Context, ref report.Ref, delay time.Duration, reason string) error {
-	err := task.SleepContext(ctx, delay)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return newTimeoutError(ref, "timed out waiting: "+reason)
-	}
-	return err
-}
-
 // waitForOperation polls operation until its status is DONE, and returns its final state.
 func (c *Client) waitForOperation(ctx context.Context, name Name, ref report.Ref, operation *container.Operation) (*container.Operation, error) {
-	defer c.setPendingMessage(ref, "")
+	defer c.SetPendingMessage(ref, "")
 	nextPollTime, notFoundCount := time.Now().Add(c.pollInterval/5), 0 // Some operations finish almost immediately.
 	for operation.Status != "DONE" {
-		c.setPendingMessage(ref, formatProgress(operation))
-		if err := sleepUntilTimeout(ctx, ref, time.Until(nextPollTime), formatProgress(operation)); err != nil {
+		c.SetPendingMessage(ref, formatProgress(operation))
+		if err := client.SleepUntilTimeout(ctx, ref, time.Until(nextPollTime), formatProgress(operation)); err != nil {
 			return nil, err
 		}
 		nextPollTime = time.Now().Add(c.pollInterval)
-		latest, err := getResource[*container.Operation](ctx, c, containerAPI, name.getLocationPath()+"/operations/"+operation.Name)
+		latest, err := client.Get[*container.Operation](ctx, c.Client, client.Container, name.getLocationPath()+"/operations/"+operation.Name)
 		switch {
 		case err == nil:
 			operation, notFoundCount = latest, 0
-		case isTransientError(err), ctx.Err() != nil: // The operation continues, so poll until the deadline.
-		case isNotFound(err) && notFoundCount < maxNotFoundCount:
+		case client.IsTransientError(err), ctx.Err() != nil: // The operation continues, so poll until the deadline.
+		case client.IsNotFound(err) && notFoundCount < maxNotFoundCount:
 			notFoundCount++
 		default:
-			return nil, wrapRequestError(ref, "poll "+operation.Name, err)
+			return nil, client.WrapRequestError(ref, "poll "+operation.Name, err)
 		}
 	}
 	return operation, nil
@@ -101,12 +75,12 @@ func isClusterOperation(_, pool string) bool { return pool == "" }
 // waitForRunningOperations logs and waits for the operations on the cluster that isRelevant selects. GKE, another run,
 // or a request with a lost response started them. A failed one is only a warning: the caller reads the cluster again.
 func (c *Client) waitForRunningOperations(ctx context.Context, name Name, isRelevant operationFilter) error {
-	list, err := getResource[container.ListOperationsResponse](ctx, c, containerAPI, name.getLocationPath()+"/operations")
-	if getStatusCode(err) == http.StatusForbidden { // clusterViewer lacks container.operations.list; the caller polls the status instead.
+	list, err := client.Get[container.ListOperationsResponse](ctx, c.Client, client.Container, name.getLocationPath()+"/operations")
+	if client.GetStatusCode(err) == http.StatusForbidden { // clusterViewer lacks container.operations.list; the caller polls the status instead.
 		return nil
 	}
 	if err != nil {
-		return wrapRequestError(name.GetRef(), "list operations", err)
+		return client.WrapRequestError(name.GetRef(), "list operations", err)
 	}
 	for _, operation := range list.Operations {
 		// targetLink has the project number, and either zones/ or locations/. A node repair blocks no write.
@@ -115,12 +89,12 @@ func (c *Client) waitForRunningOperations(ctx context.Context, name Name, isRele
 		if !isOnCluster || operation.Status == "DONE" || operation.OperationType == "AUTO_REPAIR_NODES" || !isRelevant(operation.Name, pool) {
 			continue
 		}
-		c.progress.LogInfof(name.GetRef(), "waiting for %s (%s), which is already running", operation.OperationType, operation.Name)
+		c.Progress.LogInfof(name.GetRef(), "waiting for %s (%s), which is already running", operation.OperationType, operation.Name)
 		if operation, err = c.waitForOperation(ctx, name, name.GetRef(), operation); err != nil {
 			return err
 		}
 		for _, failure := range report.ListFailures(getOperationError(name.GetRef(), operation)) {
-			c.progress.LogWarningf(report.Source{}, name.GetRef(), "%s", failure.Message)
+			c.Progress.LogWarningf(report.Source{}, name.GetRef(), "%s", failure.Message)
 		}
 	}
 	return nil

@@ -62,13 +62,13 @@ func (c *Client) PlanCluster(ctx context.Context, document *Document, options Pl
 		return nil, err
 	}
 	if _, isTTLIgnored := plan.computeExpiryLabel(live); isTTLIgnored {
-		c.progress.LogWarningf(document.Source, ref, "ttl is ignored: the cluster was created without a ttl")
+		c.Progress.LogWarningf(document.Source, ref, "ttl is ignored: the cluster was created without a ttl")
 	}
 	if getOrZero(live).api.Status == "DEGRADED" {
-		c.progress.LogWarningf(document.Source, ref, "%s", spec.FormatStatus(live.raw))
+		c.Progress.LogWarningf(document.Source, ref, "%s", spec.FormatStatus(live.raw))
 	}
 	for _, warning := range specPlan.Warnings {
-		c.progress.LogWarningf(warning.Source, warning.Ref, "%s", warning.Message)
+		c.Progress.LogWarningf(warning.Source, warning.Ref, "%s", warning.Message)
 	}
 	plan.Changes, plan.RetiredPools = spec.MergeChanges(specPlan.Calls), specPlan.RetiredPools
 	for _, pool := range plan.RetiredPools {
@@ -93,7 +93,7 @@ func (c *Client) checkLocationConflict(ctx context.Context, document *Document) 
 				Hint:    "keep the location and add zones with spec.locations, or use another name for the new cluster",
 			}
 		default:
-			c.progress.LogWarningf(source, name.GetRef(), "a cluster with the same name exists in %s and is not modified", otherLocation)
+			c.Progress.LogWarningf(source, name.GetRef(), "a cluster with the same name exists in %s and is not modified", otherLocation)
 		}
 	}
 	return err

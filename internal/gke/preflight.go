@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gkeup/gkeup/internal/gke/spec"
+	"github.com/gkeup/gkeup/internal/google/client"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/task"
 )
@@ -31,7 +32,7 @@ func (c *Client) runChecks(ctx context.Context, checks []resourceCheck) error {
 	var errs []error
 	for _, finding := range slices.Concat(findings...) {
 		if finding.Reason == "" {
-			c.progress.LogWarningf(finding.Source, finding.Ref, "%s; %s", finding.Message, finding.Hint)
+			c.Progress.LogWarningf(finding.Source, finding.Ref, "%s; %s", finding.Message, finding.Hint)
 		} else {
 			errs = append(errs, &finding)
 		}
@@ -62,15 +63,15 @@ func (c *Client) checkClusterReferences(ctx context.Context, name Name, referenc
 // vpcChecker checks the network of one cluster. project is the host project of a Shared VPC.
 type vpcChecker struct {
 	spec.References
-	client                           *Client
+	google                           *Client
 	cluster                          report.Ref
 	project, region, network, subnet string
 }
 
 var referenceProjectPattern = regexp.MustCompile(`projects/([^/]+)/`)
 
-func newVPCChecker(client *Client, name Name, references spec.References) vpcChecker {
-	v := vpcChecker{References: references, client: client, cluster: name.GetRef(), project: name.Project, region: spec.GetRegion(name.Location)}
+func newVPCChecker(google *Client, name Name, references spec.References) vpcChecker {
+	v := vpcChecker{References: references, google: google, cluster: name.GetRef(), project: name.Project, region: spec.GetRegion(name.Location)}
 	if match := referenceProjectPattern.FindStringSubmatch(references.Network.Name + " " + references.Subnetwork.Name); match != nil {
 		v.project = match[1]
 	}
@@ -85,7 +86,7 @@ func (v vpcChecker) newError(source report.Source, message, hintFormat string, h
 
 func (v vpcChecker) checkNetwork(ctx context.Context) []report.Failure {
 	networkPath := "projects/" + v.project + "/global/networks/" + v.network
-	if _, err := getResource[struct{}](ctx, v.client, computeAPI, networkPath); !isNotFound(err) {
+	if _, err := client.Get[struct{}](ctx, v.google.Client, client.Compute, networkPath); !client.IsNotFound(err) {
 		return nil
 	}
 	subnetMode := "auto"
@@ -99,7 +100,7 @@ func (v vpcChecker) checkNetwork(ctx context.Context) []report.Failure {
 func (v vpcChecker) checkSubnet(ctx context.Context) (findings []report.Failure) {
 	type secondaryRange struct{ RangeName string }
 	subnetPath := "projects/" + v.project + "/regions/" + v.region + "/subnetworks/" + v.subnet
-	subnet, err := getResource[struct{ SecondaryIPRanges []secondaryRange }](ctx, v.client, computeAPI, subnetPath)
+	subnet, err := client.Get[struct{ SecondaryIPRanges []secondaryRange }](ctx, v.google.Client, client.Compute, subnetPath)
 	rangeFlags := []string{"--range CIDR"}
 	for _, reference := range v.SecondaryRanges {
 		rangeFlags = append(rangeFlags, "--secondary-range "+reference.Name+"=CIDR")
@@ -108,7 +109,7 @@ func (v vpcChecker) checkSubnet(ctx context.Context) (findings []report.Failure)
 				"run: gcloud compute networks subnets update %s --project %s --region %s --add-secondary-ranges %s=CIDR", v.subnet, v.project, v.region, reference.Name))
 		}
 	}
-	if isNotFound(err) && v.Subnetwork.Name != "" {
+	if client.IsNotFound(err) && v.Subnetwork.Name != "" {
 		findings = append(findings, v.newError(v.Subnetwork.Source, "the subnet "+subnetPath+" does not exist",
 			"run: gcloud compute networks subnets create %s --project %s --network %s --region %s %s", v.subnet, v.project, v.network, v.region, strings.Join(rangeFlags, " ")))
 	}
@@ -136,10 +137,10 @@ func (r cloudRouter) hasNATForSubnet(subnet string) bool {
 
 // checkCloudNAT only warns: private nodes reach Artifact Registry and Google's APIs without NAT, and can use a proxy.
 func (v vpcChecker) checkCloudNAT(ctx context.Context) []report.Failure {
-	routers, err := getResource[struct {
+	routers, err := client.Get[struct {
 		Items         []cloudRouter
 		NextPageToken string
-	}](ctx, v.client, computeAPI, "projects/"+v.project+"/regions/"+v.region+"/routers")
+	}](ctx, v.google.Client, client.Compute, "projects/"+v.project+"/regions/"+v.region+"/routers")
 	if err != nil || routers.NextPageToken != "" || slices.ContainsFunc(routers.Items, func(router cloudRouter) bool {
 		return path.Base(router.Network) == v.network && router.hasNATForSubnet(v.subnet)
 	}) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gkeup/gkeup/internal/gke/spec"
+	"github.com/gkeup/gkeup/internal/google/client"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -65,7 +66,7 @@ func newMissingAccountFinding(ref report.Ref, source report.Source, reason, emai
 // checkNodeServiceAccount checks that account exists and has nodeRoles in the cluster's project.
 func (c *Client) checkNodeServiceAccount(ctx context.Context, name Name, account spec.Reference) (findings []report.Failure) {
 	if accountPath := getServiceAccountPath(account.Name); accountPath != "" {
-		if _, err := getResource[struct{}](ctx, c, iamAPI, accountPath); isNotFound(err) {
+		if _, err := client.Get[struct{}](ctx, c.Client, client.IAM, accountPath); client.IsNotFound(err) {
 			return newMissingAccountFinding(name.GetRef(), account.Source, report.Rejected, account.Name)
 		}
 	}
@@ -73,7 +74,7 @@ func (c *Client) checkNodeServiceAccount(ctx context.Context, name Name, account
 	if account.Name == "" {
 		email, memberSuffix = formatDefaultNodeAccount(name.Project), defaultNodeAccountSuffix
 	}
-	policy, err := sendRequest[iamPolicy](ctx, c, resourceManagerAPI, http.MethodPost, "projects/"+name.Project+":getIamPolicy", spec.Message{})
+	policy, err := client.Send[iamPolicy](ctx, c.Client, client.ResourceManager, http.MethodPost, "projects/"+name.Project+":getIamPolicy", spec.Message{})
 	for _, entry := range nodeRoles {
 		if err == nil && !policy.grantsRole(memberSuffix, entry.sufficientPattern) {
 			findings = append(findings, report.Failure{
@@ -95,9 +96,9 @@ func formatDefaultNodeAccount(project string) string {
 // checkWorkloadIdentityBinding checks that the Kubernetes ServiceAccount of object may impersonate the service account email.
 func (c *Client) checkWorkloadIdentityBinding(ctx context.Context, project string, object ChangedObject, email string) []report.Failure {
 	member := fmt.Sprintf("serviceAccount:%s.svc.id.goog[%s/%s]", project, object.Ref.Namespace, object.Ref.Name)
-	policy, err := sendRequest[iamPolicy](ctx, c, iamAPI, http.MethodPost, getServiceAccountPath(email)+":getIamPolicy", nil)
+	policy, err := client.Send[iamPolicy](ctx, c.Client, client.IAM, http.MethodPost, getServiceAccountPath(email)+":getIamPolicy", nil)
 	switch {
-	case isNotFound(err):
+	case client.IsNotFound(err):
 		return newMissingAccountFinding(object.Ref, object.Source, "", email)
 	case err != nil || policy.grantsRole(member, workloadIdentityRolePattern):
 		return nil

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gkeup/gkeup/internal/gke/spec"
+	"github.com/gkeup/gkeup/internal/google/client"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -85,7 +86,7 @@ func (c *Client) checkStaticAddress(ctx context.Context, name Name, object Chang
 		scopePath, scopeFlag = "global", "--global"
 	}
 	addressPath := "projects/" + name.Project + "/" + scopePath + "/addresses/" + address.name
-	if _, err := getResource[struct{}](ctx, c, computeAPI, addressPath); !isNotFound(err) {
+	if _, err := client.Get[struct{}](ctx, c.Client, client.Compute, addressPath); !client.IsNotFound(err) {
 		return nil
 	}
 	return []report.Failure{{

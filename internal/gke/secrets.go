@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gkeup/gkeup/internal/gke/googleauth"
+	"github.com/gkeup/gkeup/internal/google/auth"
+	"github.com/gkeup/gkeup/internal/google/client"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -19,12 +20,12 @@ func (c *Client) AccessSecret(ctx context.Context, variable, reference string) (
 		reference += "/versions/latest"
 	}
 	action := fmt.Sprintf("read the secret %s from %s", variable, reference)
-	response, err := getResource[struct {
+	response, err := client.Get[struct {
 		Payload struct {
 			Data       []byte
 			DataCrc32c *int64 `json:",string"`
 		}
-	}](ctx, c, getSecretAPI(reference), reference+":access")
+	}](ctx, c.Client, getSecretAPI(reference), reference+":access")
 	if err != nil {
 		return nil, wrapSecretError(action, reference, err)
 	}
@@ -45,17 +46,17 @@ func parseResourceName(name string) map[string]string {
 }
 
 // getSecretAPI returns the API that serves reference. A regional secret exists only at the endpoint of its location.
-func getSecretAPI(reference string) googleAPI {
-	api := secretManagerAPI
+func getSecretAPI(reference string) client.API {
+	api := client.SecretManager
 	if location := parseResourceName(reference)["locations"]; location != "" {
-		api.name += "." + location + ".rep"
+		api.Name += "." + location + ".rep"
 	}
 	return api
 }
 
-// wrapSecretError is wrapRequestError with the hints for Secret Manager.
+// wrapSecretError is client.WrapRequestError with the hints for Secret Manager.
 func wrapSecretError(action, reference string, err error) error {
-	ids, response := parseResourceName(reference), getErrorResponse(err)
+	ids, response := parseResourceName(reference), client.GetErrorResponse(err)
 	secretArgs := ids["secrets"] + " --project " + ids["projects"]
 	if ids["locations"] != "" {
 		secretArgs += " --location " + ids["locations"]
@@ -63,13 +64,13 @@ func wrapSecretError(action, reference string, err error) error {
 	var hint string
 	switch {
 	case strings.Contains(response.Message, "secretmanager.versions.access"):
-		hint = "check the name, and grant access: gcloud secrets add-iam-policy-binding " + secretArgs + " --member CALLER --role roles/secretmanager.secretAccessor" + googleauth.IAMPropagationNote
+		hint = "check the name, and grant access: gcloud secrets add-iam-policy-binding " + secretArgs + " --member CALLER --role roles/secretmanager.secretAccessor" + auth.IAMPropagationNote
 	case response.Code == http.StatusNotFound && ids["versions"] == "latest":
 		hint = "check the name, or create the secret: gcloud secrets create " + secretArgs + " --data-file FILE"
 	case response.Code == http.StatusNotFound, response.Code == http.StatusBadRequest:
 		hint = "use an enabled version: gcloud secrets versions list " + secretArgs
 	default:
-		return wrapRequestError(report.Ref{}, action, err)
+		return client.WrapRequestError(report.Ref{}, action, err)
 	}
 	return &report.Failure{Reason: report.Rejected, Message: "cannot " + action + ": " + response.Message, Hint: hint}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -157,7 +158,7 @@ func (r *resource) planPodRangesUpdate(update fieldUpdate) {
 	added, removed := subtractList(desired, live), subtractList(live, desired)
 	body := r.addCall(update, toJSONList(added))
 	if len(added) == 0 {
-		deleteValues(body, getParentPath(update.requestPath))
+		deleteValues(body, schema.GetParentPath(update.requestPath))
 	}
 	if len(removed) > 0 {
 		setValue(body, "update.removedAdditionalPodRangesConfig.podRangeNames", toJSONList(removed))
@@ -177,7 +178,7 @@ func (r *resource) planEnableOnlyUpdate(update fieldUpdate) {
 func (r *resource) planFleetUpdate(update fieldUpdate) {
 	for _, field := range update.fields {
 		if field.Path == "fleet.project" && field.From != nil && field.To != "" {
-			r.addErrorf(field.Path, `set it to "" to leave the fleet first`, "%s cannot change in one step", FormatFields(field))
+			r.addErrorf(field.Path, `set it to "" to leave the fleet first`, "%s cannot change in one step", schema.FormatFields(field))
 			return
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/policy"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -21,10 +22,10 @@ const (
 
 // getSideEffectNotes returns the notes for a change to path.
 func (t *fieldTable) getSideEffectNotes(path string) (notes []string) {
-	if _, recreatesNodes := findLongestPrefix(t.nodeRecreationPaths, path); recreatesNodes {
+	if _, recreatesNodes := schema.FindLongestPrefix(t.nodeRecreationPaths, path); recreatesNodes {
 		notes = append(notes, nodeRecreationNote)
 	}
-	if _, restartsControlPlane := findLongestPrefix(t.controlPlaneRestartPaths, path); restartsControlPlane {
+	if _, restartsControlPlane := schema.FindLongestPrefix(t.controlPlaneRestartPaths, path); restartsControlPlane {
 		notes = append(notes, controlPlaneRestartNote)
 	}
 	return notes
@@ -54,7 +55,7 @@ func (r *resource) addSideEffects(change *report.Change) {
 			change.Notes = append(change.Notes, "the local SSDs of "+ref.String()+" will be erased")
 		default:
 			r.addErrorf(recreatingField.Path, "if their data is not needed, add "+ref.String()+" to allow_delete",
-				"changing %s recreates nodes, which erases the local SSDs of %s", FormatFields(recreatingField), ref)
+				"changing %s recreates nodes, which erases the local SSDs of %s", schema.FormatFields(recreatingField), ref)
 		}
 	}
 }
@@ -76,10 +77,10 @@ func (p *planner) listPoolVersionNotes(version string) (notes []string) {
 func (r *resource) formatImmutableSettings(defaults Message) string {
 	const maxValueLength = 80
 	var settings []string
-	for _, field := range diffValues(r.root, r.desired, Message{}, "") {
+	for _, field := range rules.DiffValues(r.root, r.desired, Message{}, "") {
 		// nodeConfig, initialNodeCount and nodePools have no route, but declare pools.
-		if _, isImmutable := findLongestPrefix(r.immutablePaths, field.Path); field.Path != "name" && (isImmutable || isImmutableOnAutopilot(r.desired, field.Path)) {
-			value := formatValue(field.To)
+		if _, isImmutable := schema.FindLongestPrefix(r.immutablePaths, field.Path); field.Path != "name" && (isImmutable || isImmutableOnAutopilot(r.desired, field.Path)) {
+			value := schema.FormatValue(field.To)
 			if len(value) > maxValueLength {
 				value = "..."
 			}
@@ -88,7 +89,7 @@ func (r *resource) formatImmutableSettings(defaults Message) string {
 	}
 	for _, path := range getSortedKeys(defaults) {
 		if isUnspecified(r.root.GetField(path), getValue(r.desired, path)) {
-			settings = append(settings, path+"="+formatValue(defaults[path])+" (default)")
+			settings = append(settings, path+"="+schema.FormatValue(defaults[path])+" (default)")
 		}
 	}
 	return "immutable after creation: " + strings.Join(settings, ", ")

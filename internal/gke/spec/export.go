@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 //go:embed export_defaults.yaml
@@ -61,7 +61,7 @@ func ExportSpec(rawCluster Message, project, location string) Message {
 	}
 	live["initialClusterVersion"] = formatMinorVersion(getString(live, "initialClusterVersion"), 0)
 	deleteValues(live, strings.Fields(derivedPaths)...)
-	visitMessages(clusterSchema, live, "", func(parent schema.Field, message Message, _ string) {
+	schema.VisitMessages(clusterSchema, live, "", func(parent schema.Field, message Message, _ string) {
 		for _, alias := range fieldAliases[parent.Type] {
 			if getValue(message, alias.currentPath) != nil {
 				deleteValues(message, alias.legacyPath)
@@ -102,7 +102,7 @@ func deleteInheritedFields(pool, cluster Message) {
 		"networkConfig.subnetwork": "subnetwork",
 		"networkConfig.podRange":   podRangeNamePath,
 	} {
-		if isSatisfied(poolSchema.GetField(poolPath), getValue(pool, poolPath), getValue(cluster, clusterPath)) {
+		if rules.IsSatisfied(poolSchema.GetField(poolPath), getValue(pool, poolPath), getValue(cluster, clusterPath)) {
 			deleteValues(pool, poolPath)
 		}
 	}
@@ -181,7 +181,7 @@ func omitDefaults(field schema.Field, value, parentDefault any) any {
 		return omitListDefaults(field, castOrZero[[]any](value))
 	case field.IsMap:
 		return omitMapDefaults(field, castOrZero[Message](value))
-	case isZeroValue(field, value) && field.Type != schema.Boolean: // GKE returns false only if it differs from unset.
+	case schema.IsZeroValue(field, value) && field.Type != schema.Boolean: // GKE returns false only if it differs from unset.
 		return nil
 	}
 	return value
@@ -191,7 +191,7 @@ func isDefaultValue(field schema.Field, value, defaultValue any) bool {
 	if field.IsList { // Without an ID, the comparison includes server entries.
 		field.ID = ""
 	}
-	return isSatisfied(field, defaultValue, value) && isSatisfied(field, value, defaultValue)
+	return rules.IsSatisfied(field, defaultValue, value) && rules.IsSatisfied(field, value, defaultValue)
 }
 
 func omitMessageDefaults(parent schema.Field, message, defaults Message) any {

@@ -3,7 +3,7 @@ package spec
 import (
 	"slices"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // This file adds the desired values that other fields of the document imply.
@@ -100,7 +100,7 @@ var trueByDefaultFields = map[string][]string{
 
 // addBooleanDefaults sets the omitted trueByDefaultFields in value, which a request creates.
 func addBooleanDefaults(field schema.Field, value any) {
-	visitMessages(field, value, "", func(parent schema.Field, message Message, _ string) {
+	schema.VisitMessages(field, value, "", func(parent schema.Field, message Message, _ string) {
 		for _, name := range trueByDefaultFields[parent.Type] {
 			setDefault(message, name, true)
 		}

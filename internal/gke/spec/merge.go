@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // mergeValues returns the settable part of live, overridden by desired.
@@ -12,7 +12,7 @@ import (
 func mergeValues(field schema.Field, desired, live any) any {
 	switch {
 	case desired == nil, live != nil && isUnspecified(field, desired):
-		return copySettable(field, live)
+		return schema.CopySettable(field, live)
 	case field.IsList:
 		return mergeLists(field, castOrZero[[]any](desired), castOrZero[[]any](live))
 	case field.IsMap:
@@ -45,7 +45,7 @@ func mergeMaps(field schema.Field, desired, live Message) Message {
 
 // mergeLists returns the elements of desired, and the strings of live that GKE added, such as OAuth scopes.
 func mergeLists(field schema.Field, desired, live []any) []any {
-	merged := castOrZero[[]any](copySettable(field, desired))
+	merged := castOrZero[[]any](schema.CopySettable(field, desired))
 	for _, element := range live {
 		if _, isString := element.(string); isString && isServerEntry(field, element) && !slices.Contains(desired, element) {
 			merged = append(merged, element)

@@ -8,14 +8,13 @@ package spec
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // Message is an API message as decoded JSON.
-type Message = map[string]any
+type Message = schema.Message
 
 var (
 	clusterSchema = schema.Field{Type: "Cluster"}
@@ -96,23 +95,6 @@ func subtractList(all, excluded []string) []string {
 
 func getSortedKeys[V any](entries map[string]V) []string { return slices.Sorted(maps.Keys(entries)) }
 
-func joinPath(path, name string) string { return strings.Trim(path+"."+name, ".") }
-
-func joinIndex(path string, index int) string { return path + "[" + strconv.Itoa(index) + "]" }
-
-// getParentPath returns path without its last field name or index; "" for a top-level field.
-func getParentPath(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
-
-// findLongestPrefix returns the entry of table for path or its closest ancestor. prefix is "" if there is none.
-func findLongestPrefix[V any](table map[string]V, path string) (prefix string, entry V) {
-	for ; path != ""; path = getParentPath(path) {
-		if entry, exists := table[path]; exists {
-			return path, entry
-		}
-	}
-	return "", entry
-}
-
 // newStringSet returns the set of the whitespace-separated words in text.
 func newStringSet(text string) map[string]bool {
 	set := map[string]bool{}
@@ -122,67 +104,7 @@ func newStringSet(text string) map[string]bool {
 	return set
 }
 
-// copySettable returns a deep copy of value without output-only fields and fields that the schema lacks.
-func copySettable(field schema.Field, value any) any {
-	switch value := value.(type) {
-	case []any:
-		copied := make([]any, len(value))
-		for index, element := range value {
-			copied[index] = copySettable(field.GetElement(), element)
-		}
-		return copied
-	case Message:
-		copied := Message{}
-		for name, child := range value {
-			if field.IsMap {
-				copied[name] = copySettable(field.GetElement(), child)
-			} else if childField, isKnown := field.GetFields()[name]; isKnown && !childField.IsOutputOnly {
-				copied[name] = copySettable(childField, child)
-			}
-		}
-		return copied
-	}
-	return value
-}
-
-// copyMessage is copySettable for a message. The result is never nil.
+// copyMessage is schema.CopySettable for a message. The result is never nil.
 func copyMessage(field schema.Field, message Message) Message {
-	return castOrZero[Message](copySettable(field, message))
-}
-
-// isZeroValue reports whether value is nil, empty or the zero of its type, or a message of only such values.
-func isZeroValue(field schema.Field, value any) bool {
-	switch value := value.(type) {
-	case []any:
-		return len(value) == 0
-	case Message:
-		for name, child := range value {
-			if field.IsMap || !isZeroValue(field.GetField(name), child) {
-				return false
-			}
-		}
-		return true
-	}
-	return value == nil || value == field.GetZeroValue()
-}
-
-// visitMessages calls visit for every message in value, in pre-order. path is the path of value.
-func visitMessages(field schema.Field, value any, path string, visit func(field schema.Field, message Message, path string)) {
-	switch value := value.(type) {
-	case []any:
-		for index, element := range value {
-			visitMessages(field.GetElement(), element, joinIndex(path, index), visit)
-		}
-	case Message:
-		if !field.IsMap {
-			visit(field, value, path)
-		}
-		for _, name := range getSortedKeys(value) {
-			childField := field.GetElement()
-			if !field.IsMap {
-				childField = field.GetField(name)
-			}
-			visitMessages(childField, value[name], joinPath(path, name), visit)
-		}
-	}
+	return castOrZero[Message](schema.CopySettable(field, message))
 }

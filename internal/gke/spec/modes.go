@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // This file has the restrictions that apply only to Autopilot clusters or to Dataplane V2.
@@ -43,9 +45,9 @@ func findModeViolation(cluster Message, path string, value any) string {
 	case isUnspecified(field, value):
 	case isAutopilot && isFixed && value != requiredValue:
 		return fmt.Sprintf("must be %v on an Autopilot cluster", requiredValue)
-	case isAutopilot && path == "releaseChannel.channel" && isZeroValue(field, value):
+	case isAutopilot && path == "releaseChannel.channel" && schema.IsZeroValue(field, value):
 		return "must name a channel on an Autopilot cluster"
-	case isAutopilot && slices.Contains(strings.Fields(standardOnlyPaths), path) && !isZeroValue(field, value):
+	case isAutopilot && slices.Contains(strings.Fields(standardOnlyPaths), path) && !schema.IsZeroValue(field, value):
 		return "cannot be set on an Autopilot cluster"
 	case path == "networkPolicy.enabled" && value == true && getString(cluster, datapathPath) == "ADVANCED_DATAPATH":
 		return "cannot be set with the datapath provider ADVANCED_DATAPATH, which always enforces network policies"
@@ -54,10 +56,10 @@ func findModeViolation(cluster Message, path string, value any) string {
 }
 
 // validateMode checks the document against the mode that it declares.
-func (v *validator) validateMode() {
+func (s *Spec) validateMode() {
 	for _, path := range slices.Concat(strings.Fields(standardOnlyPaths), getSortedKeys(autopilotValues), []string{"releaseChannel.channel"}) {
-		if violation := findModeViolation(v.desired, path, getValue(v.desired, path)); violation != "" {
-			v.addErrorf(path, "remove it", "%s", violation)
+		if violation := findModeViolation(s.desired, path, getValue(s.desired, path)); violation != "" {
+			s.AddErrorf(path, "remove it", "%s", violation)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // This file describes how GKE's responses differ from the requests that produced them.
@@ -64,7 +64,7 @@ func (a fieldAlias) convertValue(targetField schema.Field, value any) any {
 		number, _ := strconv.ParseFloat(castOrZero[string](value), 64) // The source field is an int64.
 		return number
 	}
-	return copySettable(targetField, value)
+	return schema.CopySettable(targetField, value)
 }
 
 // fillAliases sets the unset field of each alias pair in message from the other field.
@@ -119,12 +119,18 @@ var (
 	atomicMessages = newStringSet(`NodeTaint CidrBlock ResourceLimit`)
 )
 
+// rules compare a document with GKE's response.
+var rules = schema.Rules{
+	ImpliedValues: impliedValues, InputOnlyFields: inputOnlyFields, OrderedLists: orderedLists, AtomicMessages: atomicMessages,
+	IsUnspecified: isUnspecified, IsStringEquivalent: isStringEquivalent, IsServerEntry: isServerEntry, MergeValues: mergeValues,
+}
+
 // isUnspecified reports whether the desired value is equivalent to omitting field.
 func isUnspecified(field schema.Field, desired any) bool {
 	switch {
 	case field.IsMessage():
 		return len(castOrZero[Message](desired)) == 0
-	case !isZeroValue(field, desired):
+	case !schema.IsZeroValue(field, desired):
 		return false
 	}
 	return desired == nil || defaultedIfZeroFields[field.ID] || field.Type == schema.String && !field.IsList && !field.IsMap && !clearableFields[field.ID]
@@ -197,7 +203,7 @@ func isNumeric(text string) bool { return strings.Trim(text, "0123456789") == ""
 // normalizeCluster returns the settable fields of the API response rawCluster, at every path that a document can use for them.
 func normalizeCluster(rawCluster Message) Message {
 	live := copyMessage(clusterSchema, rawCluster)
-	visitMessages(clusterSchema, live, "", fillAliases)
+	schema.VisitMessages(clusterSchema, live, "", fillAliases)
 	for _, exclusion := range getMessage(live, "maintenancePolicy.window.maintenanceExclusions") { // GKE computes endTime for UNTIL_END_OF_SUPPORT.
 		deleteInactiveFields(schema.Field{Type: "TimeWindow"}, castOrZero[Message](exclusion), castOrZero[Message](exclusion))
 	}

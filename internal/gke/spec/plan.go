@@ -2,12 +2,10 @@ package spec
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/policy"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -39,9 +37,23 @@ type Call struct {
 	stage  stage
 }
 
+// GetChange returns c.Change.
+func (c Call) GetChange() report.Change { return c.Change }
+
+// Describe returns the purpose of c as a verb phrase.
+func (c Call) Describe() string {
+	switch {
+	case c.Change.Fields != nil:
+		return "change " + schema.FormatFields(c.Change.Fields...)
+	case c.Change.Action == "":
+		return "set gkeup's resource labels"
+	}
+	return string(c.Change.Action) + " " + c.Change.String()
+}
+
 // HasSameChange reports whether c and other change the same fields of the same resource to the same values.
 func (c Call) HasSameChange(other Call) bool {
-	return c.Method == other.Method && c.Change.Ref == other.Change.Ref && FormatFields(c.Change.Fields...) == FormatFields(other.Change.Fields...)
+	return c.Method == other.Method && c.Change.Ref == other.Change.Ref && schema.FormatFields(c.Change.Fields...) == schema.FormatFields(other.Change.Fields...)
 }
 
 // Warning describes a difference from the document that the plan does not reconcile.
@@ -89,24 +101,6 @@ func MergeChanges(calls []Call) (changes []report.Change) {
 		}
 	}
 	return changes
-}
-
-// FormatFields returns the paths of fields with their old and new values, on one line.
-func FormatFields(fields ...report.Field) string {
-	var parts []string
-	for _, field := range fields {
-		parts = append(parts, fmt.Sprintf("%s (from %s to %s)", field.Path, formatValue(field.From), formatValue(field.To)))
-	}
-	return strings.Join(parts, ", ")
-}
-
-// formatValue returns a decoded JSON value as JSON, or "unset" for nil.
-func formatValue(value any) string {
-	if value == nil {
-		return "unset"
-	}
-	encoded, _ := json.Marshal(value)
-	return string(encoded)
 }
 
 // planner has the state of one PlanCalls invocation.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -33,7 +34,7 @@ func (p *planner) listDeclaredPools() (pools []*resource) {
 		pools = append(pools, &resource{planner: p, fieldTable: getPoolTable(), ref: getPoolRef(pool), getSource: getSource, desired: copyMessage(poolSchema, pool)})
 	}
 	for index, pool := range getList[Message](p.spec.desired, "nodePools") {
-		addPool(pool, func(path string) string { return joinPath(joinIndex("nodePools", index), path) })
+		addPool(pool, func(path string) string { return schema.JoinPath(schema.JoinIndex("nodePools", index), path) })
 	}
 	if filterSetPaths(clusterSchema, p.spec.desired, "nodeConfig initialNodeCount") != nil {
 		pool := Message{"name": "default-pool"}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -30,7 +31,7 @@ type fieldUpdate struct {
 // planFieldUpdates plans the calls for the fields that differ, and adds an error for each immutable one.
 func (r *resource) planFieldUpdates() {
 	var updates []fieldUpdate
-	for _, field := range diffValues(r.root, r.desired, r.live, "") {
+	for _, field := range rules.DiffValues(r.root, r.desired, r.live, "") {
 		field = r.maskOldValue(field)
 		path, route := r.findRoute(field.Path)
 		violation := findModeViolation(r.live, field.Path, field.To)
@@ -64,7 +65,7 @@ func (r *resource) getMergedValue(path string) any {
 // planMergedUpdate plans one call with the merged values of update's fields and of their companions, and returns its body.
 func (r *resource) planMergedUpdate(update fieldUpdate) Message {
 	value := r.getMergedValue(update.path)
-	if update.disableStage != defaultStage && (getValue(r.desired, update.path+".enabled") == false || isZeroValue(r.root.GetField(update.path), value)) {
+	if update.disableStage != defaultStage && (getValue(r.desired, update.path+".enabled") == false || schema.IsZeroValue(r.root.GetField(update.path), value)) {
 		update.stage = update.disableStage
 	}
 	body := r.addCall(update, value)
@@ -142,7 +143,7 @@ func (r *resource) addWarningf(path, format string, args ...any) {
 }
 
 func (r *resource) addImmutableError(field report.Field, reason string) {
-	r.addErrorf(field.Path, r.getReplacementHint(), "%s cannot change in place: %s", FormatFields(field), reason)
+	r.addErrorf(field.Path, r.getReplacementHint(), "%s cannot change in place: %s", schema.FormatFields(field), reason)
 }
 
 func (r *resource) getReplacementHint() string {

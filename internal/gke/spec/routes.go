@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // Method is a write method of the GKE API.
@@ -228,7 +228,7 @@ func (t *fieldTable) addRegularRoutes(requestType, nestedMessage string, mapFiel
 	for parentPath, parent := range map[string]schema.Field{"": t.root, nestedMessage: t.root.GetField(nestedMessage)} {
 		for name, field := range parent.GetFields() {
 			requestField, route := mapField(name)
-			path := joinPath(parentPath, name)
+			path := schema.JoinPath(parentPath, name)
 			if _, hasRoute := t.routes[path]; !hasRoute && !field.IsOutputOnly && !t.immutablePaths[path] && (schema.Field{Type: requestType}).GetField(requestField).Type == field.Type {
 				t.routes[path] = route
 			}
@@ -238,8 +238,8 @@ func (t *fieldTable) addRegularRoutes(requestType, nestedMessage string, mapFiel
 
 // findRoute returns the route that updates path, and its key in routes. routePath is "" if path is immutable.
 func (t *fieldTable) findRoute(path string) (routePath string, found route) {
-	routePath, found = findLongestPrefix(t.routes, path)
-	if immutablePath, _ := findLongestPrefix(t.immutablePaths, path); len(immutablePath) > len(routePath) {
+	routePath, found = schema.FindLongestPrefix(t.routes, path)
+	if immutablePath, _ := schema.FindLongestPrefix(t.immutablePaths, path); len(immutablePath) > len(routePath) {
 		return "", route{}
 	}
 	return routePath, found

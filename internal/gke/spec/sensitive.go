@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -36,7 +36,7 @@ func replaceSensitiveValues(cluster Message, label string) {
 // replaceFields sets the listed fields of message, which is at path, to a placeholder. With includesAllText, it also sets each free-form string.
 func replaceFields(parent schema.Field, message Message, path string, isListed func(path string) bool, includesAllText bool) {
 	for name, value := range message {
-		field, fieldPath := parent.GetElement(), joinPath(path, name)
+		field, fieldPath := parent.GetElement(), schema.JoinPath(path, name)
 		if !parent.IsMap {
 			field = parent.GetField(name)
 		}
@@ -55,8 +55,8 @@ func replaceFields(parent schema.Field, message Message, path string, isListed f
 func (p *planner) computeSensitiveLabel() string {
 	hashes := strings.FieldsFunc(getString(p.cluster.live, "resourceLabels."+sensitiveLabel), func(r rune) bool { return r == '-' })
 	for _, r := range append(p.listDeclaredPools(), p.cluster) {
-		for _, field := range diffValues(r.root, r.desired, nil, "") {
-			if p.ContainsSecret != nil && field.Path != "nodePools" && p.ContainsSecret(formatValue(field.To)) {
+		for _, field := range rules.DiffValues(r.root, r.desired, nil, "") {
+			if p.ContainsSecret != nil && field.Path != "nodePools" && p.ContainsSecret(schema.FormatValue(field.To)) {
 				hashes = append(hashes, hashFieldPath(r.ref.Kind, field.Path))
 			}
 		}

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 var shouldUpdate = flag.Bool("update", false, "rewrite the generated table in the docs")
@@ -23,7 +23,7 @@ func listLeafPaths(parent schema.Field, path string) []string {
 	var paths []string
 	for _, name := range getSortedKeys(parent.GetFields()) {
 		if field := parent.GetField(name); !field.IsOutputOnly {
-			paths = append(paths, listLeafPaths(field, joinPath(path, name))...)
+			paths = append(paths, listLeafPaths(field, schema.JoinPath(path, name))...)
 		}
 	}
 	return paths
@@ -32,7 +32,7 @@ func listLeafPaths(parent schema.Field, path string) []string {
 // listOwnLeafPaths excludes the three cluster fields that declare pools.
 func (table *fieldTable) listOwnLeafPaths() []string {
 	return slices.DeleteFunc(listLeafPaths(table.root, ""), func(path string) bool {
-		_, isPool := findLongestPrefix(newStringSet("nodePools nodeConfig initialNodeCount"), path)
+		_, isPool := schema.FindLongestPrefix(newStringSet("nodePools nodeConfig initialNodeCount"), path)
 		return isPool && table == getClusterTable()
 	})
 }
@@ -42,7 +42,7 @@ func TestTables_ClassifyEveryField(t *testing.T) {
 	for _, table := range []*fieldTable{getClusterTable(), getPoolTable()} {
 		for _, path := range table.listOwnLeafPaths() {
 			routePath, _ := table.findRoute(path)
-			if _, isImmutable := findLongestPrefix(table.immutablePaths, path); routePath == "" && !isImmutable {
+			if _, isImmutable := schema.FindLongestPrefix(table.immutablePaths, path); routePath == "" && !isImmutable {
 				t.Errorf("%s.%s has no route, and is not listed as immutable", table.root.Type, path)
 			}
 		}
@@ -129,9 +129,9 @@ func (table *fieldTable) formatMarkdown() string {
 	rows := []string{"| Field | Changed by | Side effect |", "|---|---|---|"}
 	for _, leaf := range paths {
 		path := leaf
-		for ancestor := getParentPath(path); ancestor != "" && !slices.ContainsFunc(paths, func(other string) bool {
+		for ancestor := schema.GetParentPath(path); ancestor != "" && !slices.ContainsFunc(paths, func(other string) bool {
 			return strings.HasPrefix(other, ancestor+".") && formatCells(other) != formatCells(leaf)
-		}); ancestor = getParentPath(ancestor) {
+		}); ancestor = schema.GetParentPath(ancestor) {
 			path = ancestor
 		}
 		rows = append(rows, fmt.Sprintf("| `%s` | %s |", path, formatCells(leaf)))

@@ -1,14 +1,13 @@
 package spec
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/gkeup/gkeup/internal/gke/schema"
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -65,59 +64,59 @@ func GetRegion(location string) string {
 }
 
 // validateSpec checks the constraints that GKE enforces beyond field types.
-func (v *validator) validateSpec() {
-	visitMessages(clusterSchema, v.desired, "", func(parent schema.Field, message Message, path string) {
+func (s *Spec) validateSpec() {
+	schema.VisitMessages(clusterSchema, s.desired, "", func(parent schema.Field, message Message, path string) {
 		deleteInactiveFields(parent, message, message)
-		v.validateCombinations(parent, message, path)
-		v.resolveAliases(parent, message, path)
+		s.validateCombinations(parent, message, path)
+		s.resolveAliases(parent, message, path)
 		for _, name := range getSortedKeys(message) {
 			if violation := findValueViolation(parent.GetField(name), message[name]); violation != "" {
-				v.addErrorf(joinPath(path, name), "", "%s", violation)
+				s.AddErrorf(schema.JoinPath(path, name), "", "%s", violation)
 			}
 		}
 	})
-	v.validateMode()
-	v.validatePoolNames()
-	v.validateIPRanges()
+	s.validateMode()
+	s.validatePoolNames()
+	s.validateIPRanges()
 	for _, kind := range []string{"logging", "monitoring"} {
 		servicePath, componentsPath := kind+"Service", kind+"Config.componentConfig.enableComponents"
-		if getString(v.desired, servicePath) == "none" && filterSetPaths(clusterSchema, v.desired, componentsPath) != nil {
-			v.addConflictError(servicePath, componentsPath, "each reverts the other: keep one")
+		if getString(s.desired, servicePath) == "none" && filterSetPaths(clusterSchema, s.desired, componentsPath) != nil {
+			s.addConflictError(servicePath, componentsPath, "each reverts the other: keep one")
 		}
 	}
 }
 
-func (v *validator) addConflictError(path, otherPath, hint string) {
-	v.addErrorf(path, hint, "cannot be combined with spec.%s (%s)", otherPath, v.GetSource(otherPath))
+func (s *Spec) addConflictError(path, otherPath, hint string) {
+	s.AddErrorf(path, hint, "cannot be combined with spec.%s (%s)", otherPath, s.GetSource(otherPath))
 }
 
 // filterSetPaths returns the paths of the list paths at which message has a non-zero value, or nil.
 func filterSetPaths(parent schema.Field, message Message, paths string) (setPaths []string) {
 	for path := range strings.FieldsSeq(paths) {
-		if !isZeroValue(parent.GetField(path), getValue(message, path)) {
+		if !schema.IsZeroValue(parent.GetField(path), getValue(message, path)) {
 			setPaths = append(setPaths, path)
 		}
 	}
 	return setPaths
 }
 
-func (v *validator) validateCombinations(parent schema.Field, message Message, path string) {
+func (s *Spec) validateCombinations(parent schema.Field, message Message, path string) {
 	for _, pair := range conflictingFields[parent.Type] {
 		if left := filterSetPaths(parent, message, pair[0]); left != nil {
 			for _, right := range filterSetPaths(parent, message, pair[1]) {
-				v.addConflictError(joinPath(path, right), joinPath(path, left[0]), "remove one of the two")
+				s.addConflictError(schema.JoinPath(path, right), schema.JoinPath(path, left[0]), "remove one of the two")
 			}
 		}
 	}
 	for _, pair := range requiredFields[parent.Type] {
 		if left := filterSetPaths(parent, message, pair[0]); left != nil && filterSetPaths(parent, message, pair[1]) == nil {
-			v.addErrorf(joinPath(path, left[0]), "", "requires spec.%s", joinPath(path, pair[1]))
+			s.AddErrorf(schema.JoinPath(path, left[0]), "", "requires spec.%s", schema.JoinPath(path, pair[1]))
 		}
 	}
 	if parent.Type == "NodePoolAutoscaling" {
 		for _, limits := range [][2]string{{"minNodeCount", "maxNodeCount"}, {"totalMinNodeCount", "totalMaxNodeCount"}} {
 			if maxCount := getInt(message, limits[1]); maxCount > 0 && getInt(message, limits[0]) > maxCount {
-				v.addErrorf(joinPath(path, limits[0]), "", "is greater than %s (%s)", limits[1], v.GetSource(joinPath(path, limits[1])))
+				s.AddErrorf(schema.JoinPath(path, limits[0]), "", "is greater than %s (%s)", limits[1], s.GetSource(schema.JoinPath(path, limits[1])))
 			}
 		}
 	}
@@ -125,7 +124,7 @@ func (v *validator) validateCombinations(parent schema.Field, message Message, p
 
 // resolveAliases leaves one field of each alias pair in message, because GKE rejects a request with both.
 // It adds an error if the two values differ.
-func (v *validator) resolveAliases(parent schema.Field, message Message, path string) {
+func (s *Spec) resolveAliases(parent schema.Field, message Message, path string) {
 	for _, alias := range fieldAliases[parent.Type] {
 		legacyValue, currentValue, field := getValue(message, alias.legacyPath), getValue(message, alias.currentPath), parent.GetField(alias.currentPath)
 		switch {
@@ -133,8 +132,8 @@ func (v *validator) resolveAliases(parent schema.Field, message Message, path st
 		case isUnspecified(field, currentValue):
 			deleteValues(message, alias.currentPath)
 		default:
-			if !isUnspecified(parent.GetField(alias.legacyPath), legacyValue) && !isSatisfied(field, alias.convertValue(field, legacyValue), currentValue) {
-				v.addConflictError(joinPath(path, alias.legacyPath), joinPath(path, alias.currentPath), "they are aliases of one setting: keep one")
+			if !isUnspecified(parent.GetField(alias.legacyPath), legacyValue) && !rules.IsSatisfied(field, alias.convertValue(field, legacyValue), currentValue) {
+				s.addConflictError(schema.JoinPath(path, alias.legacyPath), schema.JoinPath(path, alias.currentPath), "they are aliases of one setting: keep one")
 			}
 			deleteValues(message, alias.legacyPath)
 		}
@@ -145,7 +144,7 @@ func (v *validator) resolveAliases(parent schema.Field, message Message, path st
 func findValueViolation(field schema.Field, value any) string {
 	text := castOrZero[string](value)
 	switch {
-	case isZeroValue(field, value):
+	case schema.IsZeroValue(field, value):
 	case field.ID == "Cluster.initialClusterVersion", field.ID == "NodePool.version":
 		if text != "latest" && text != "-" && parseVersion(text) == nil {
 			return fmt.Sprintf("is %q, but must be a version such as 1.34, 1.34.2 or 1.34.2-gke.100, or latest", text)
@@ -184,48 +183,49 @@ func findLabelViolation(labels Message) string {
 	return ""
 }
 
-func (v *validator) validatePoolNames() {
+func (s *Spec) validatePoolNames() {
 	pathByName := map[string]string{}
-	for index, pool := range getList[Message](v.desired, "nodePools") {
-		switch name, path := getString(pool, "name"), joinIndex("nodePools", index)+".name"; {
+	for index, pool := range getList[Message](s.desired, "nodePools") {
+		switch name, path := getString(pool, "name"), schema.JoinIndex("nodePools", index)+".name"; {
 		case name == "":
-			v.addErrorf(path, "pools are matched by name", "is missing")
+			s.AddErrorf(path, "pools are matched by name", "is missing")
 		case !NamePattern.MatchString(name):
-			v.addErrorf(path, "", "is %q, but must be %s", name, NameSyntax)
+			s.AddErrorf(path, "", "is %q, but must be %s", name, NameSyntax)
 		case pathByName[name] != "":
-			v.addErrorf(path, "", "is %q, a duplicate of the pool at %s", name, v.GetSource(pathByName[name]))
+			s.AddErrorf(path, "", "is %q, a duplicate of the pool at %s", name, s.GetSource(pathByName[name]))
 		default:
 			pathByName[name] = path
 		}
 	}
 }
 
-func (v *validator) validateIPRanges() {
-	if name := getString(v.desired, podRangeNamePath); name != "" && name == getString(v.desired, serviceRangeNamePath) {
-		v.addErrorf(serviceRangeNamePath, "", "names the same range as spec.%s (%s)", podRangeNamePath, v.GetSource(podRangeNamePath))
+func (s *Spec) validateIPRanges() {
+	if name := getString(s.desired, podRangeNamePath); name != "" && name == getString(s.desired, serviceRangeNamePath) {
+		s.AddErrorf(serviceRangeNamePath, "", "names the same range as spec.%s (%s)", podRangeNamePath, s.GetSource(podRangeNamePath))
 	}
 	const overlapPath = "ipAllocationPolicy.allowRouteOverlap"
-	for _, path := range filterSetPaths(clusterSchema, v.desired, ipAliasPaths) {
-		if getBool(v.desired, overlapPath) && prefixLengthPattern.MatchString(getString(v.desired, path)) {
-			v.addConflictError(path, overlapPath, "use a complete CIDR range, not a prefix length")
+	for _, path := range filterSetPaths(clusterSchema, s.desired, ipAliasPaths) {
+		if getBool(s.desired, overlapPath) && prefixLengthPattern.MatchString(getString(s.desired, path)) {
+			s.addConflictError(path, overlapPath, "use a complete CIDR range, not a prefix length")
 		}
 	}
 }
 
 // ValidateLocation returns the validation errors that depend on location. locationSource describes where it is set.
 func (s *Spec) ValidateLocation(cluster report.Ref, location, locationSource string) error {
-	v, region := validator{Spec: s, ref: cluster}, GetRegion(location)
+	s.Ref = cluster
+	region := GetRegion(location)
 	if getBool(s.desired, autopilotPath) && region != location {
-		v.addErrorf(autopilotPath, "use the region "+region, "requires a region, but the location is the zone %s (%s)", location, locationSource)
+		s.AddErrorf(autopilotPath, "use the region "+region, "requires a region, but the location is the zone %s (%s)", location, locationSource)
 	}
-	visitMessages(clusterSchema, s.desired, "", func(_ schema.Field, message Message, path string) {
+	schema.VisitMessages(clusterSchema, s.desired, "", func(_ schema.Field, message Message, path string) {
 		for _, name := range []string{"locations", "autoprovisioningLocations"} {
 			for index, zone := range getList[string](message, name) {
 				if GetRegion(zone) != region || zone == region {
-					v.addErrorf(joinIndex(joinPath(path, name), index), "", "is %q, which is not a zone of the cluster's region %s (%s)", zone, region, locationSource)
+					s.AddErrorf(schema.JoinIndex(schema.JoinPath(path, name), index), "", "is %q, which is not a zone of the cluster's region %s (%s)", zone, region, locationSource)
 				}
 			}
 		}
 	})
-	return errors.Join(v.errs...)
+	return s.TakeErrors()
 }

@@ -1,5 +1,5 @@
-// Package googleauth obtains and refreshes Google access tokens, and sends each only to its API's host.
-package googleauth
+// Package auth obtains and refreshes Google access tokens, and sends each only to its API's host.
+package auth
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 
 	"cloud.google.com/go/auth"
 
-	"github.com/gkeup/gkeup/internal/gke/httpretry"
+	"github.com/gkeup/gkeup/internal/google/httpretry"
 )
 
 // maxUnauthorizedRetryCount limits the retries of a request, each with a new token, after HTTP 401.

@@ -1,4 +1,4 @@
-package googleauth
+package auth
 
 import (
 	"cmp"
@@ -12,13 +12,13 @@ import (
 
 // GetEndpoint returns the root URL of a Google API such as "container":
 // the value of CLOUDSDK_API_ENDPOINT_OVERRIDES_<API>, or else https://<api>.googleapis.com/.
-// As in gcloud, the root URL of "compute" includes the version.
+// As in gcloud, the root URLs of "compute" and "dns" include the version.
 func GetEndpoint(getenv func(string) string, api string) (*url.URL, error) {
 	service, _, _ := strings.Cut(api, ".") // a regional endpoint is SERVICE.LOCATION.rep
 	variable := "CLOUDSDK_API_ENDPOINT_OVERRIDES_" + strings.ToUpper(service)
 	defaultRoot := "https://" + api + ".googleapis.com/"
-	if api == "compute" {
-		defaultRoot += "compute/v1/"
+	if api == "compute" || api == "dns" {
+		defaultRoot += api + "/v1/"
 	}
 	root, err := url.Parse(strings.TrimSuffix(cmp.Or(getenv(variable), defaultRoot), "/") + "/")
 	if err != nil || root.Host == "" || root.Scheme != "https" && root.Scheme != "http" {

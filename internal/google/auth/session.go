@@ -1,4 +1,4 @@
-package googleauth
+package auth
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 	"cloud.google.com/go/auth/credentials/impersonate"
 	"github.com/sethvargo/go-githubactions"
 
-	"github.com/gkeup/gkeup/internal/gke/httpretry"
+	"github.com/gkeup/gkeup/internal/google/httpretry"
 	"github.com/gkeup/gkeup/internal/report"
 )
 

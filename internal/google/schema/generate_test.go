@@ -17,8 +17,20 @@ import (
 
 var shouldUpdate = flag.Bool("update", false, "rewrite the generated files")
 
+// rootMessages has the messages that gkeup sends, by the directory of their discovery document.
+var rootMessages = map[string][]string{
+	"container/v1beta1":   {"Cluster", "ClusterUpdate", "UpdateNodePoolRequest"},
+	"compute/v1":          {"Network", "Subnetwork", "Router", "Address"},
+	"iam/v1":              {"ServiceAccount", "WorkloadIdentityPool", "WorkloadIdentityPoolProvider"},
+	"artifactregistry/v1": {"Repository"},
+	"dns/v1":              {"ResourceRecordSet"},
+}
+
 // outputOnlyOverrides corrects the readOnly flags of the discovery document, by field ID.
 var outputOnlyOverrides = map[string]bool{
+	"Address.labelFingerprint":                     true,
+	"Subnetwork.fingerprint":                       true,
+	"ServiceAccount.etag":                          true,
 	"Cluster.conditions":                           true,
 	"Cluster.etag":                                 true,
 	"Cluster.labelFingerprint":                     true,
@@ -43,29 +55,29 @@ type property struct {
 type discoveryDocument map[string]property
 
 func TestGeneratedFiles(t *testing.T) {
-	api := readDiscoveryDocument(t)
-	for file, expected := range map[string][]byte{
-		"table.json":                        api.generateTable(t),
-		"../../../docs/cluster.schema.json": api.generateJSONSchema(t),
-	} {
+	files := map[string][]byte{"../../../docs/cluster.schema.json": readDiscoveryDocument(t, "container/v1beta1").generateJSONSchema(t)}
+	for api, roots := range rootMessages {
+		files["tables/"+filepath.Dir(api)+".json"] = readDiscoveryDocument(t, api).generateTable(t, roots)
+	}
+	for file, expected := range files {
 		if *shouldUpdate {
 			if err := os.WriteFile(file, expected, 0o644); err != nil {
 				t.Fatal(err)
 			}
 		}
 		if actual, _ := os.ReadFile(file); !bytes.Equal(actual, expected) {
-			t.Errorf("%s is stale: run go generate ./internal/gke/...", file)
+			t.Errorf("%s is stale: run go generate ./internal/google/...", file)
 		}
 	}
 }
 
-func readDiscoveryDocument(t *testing.T) discoveryDocument {
+func readDiscoveryDocument(t *testing.T, api string) discoveryDocument {
 	t.Helper()
 	directory, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "google.golang.org/api").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	content, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(directory)), "container", "v1beta1", "container-api.json"))
+	content, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(directory)), api, filepath.Dir(api)+"-api.json"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,9 +94,10 @@ func (p property) toField(id string) Field {
 	element := p.getElement()
 	formats := map[string]string{"int32": Int32, "int64": Int64, "google-duration": Duration, "google-datetime": Time}
 	isOutputOnly, isOverridden := outputOnlyOverrides[id]
+	isDocumentedAsOutput := p.ReadOnly || strings.HasPrefix(p.Description, "[Output Only]")
 	return Field{
 		Type: cmp.Or(element.Ref, formats[element.Format], element.Type), Enum: element.Enum,
-		IsList: p.Items != nil, IsMap: p.AdditionalProperties != nil, IsOutputOnly: isOutputOnly || p.ReadOnly && !isOverridden,
+		IsList: p.Items != nil, IsMap: p.AdditionalProperties != nil, IsOutputOnly: isOutputOnly || isDocumentedAsOutput && !isOverridden,
 	}
 }
 
@@ -104,9 +117,9 @@ func (d discoveryDocument) collectMessages(message string, messages map[string]m
 }
 
 // generateTable writes one message per line, so that a library upgrade produces a readable diff.
-func (d discoveryDocument) generateTable(t *testing.T) []byte {
+func (d discoveryDocument) generateTable(t *testing.T, roots []string) []byte {
 	messages := map[string]map[string]Field{}
-	for _, root := range []string{"Cluster", "ClusterUpdate", "UpdateNodePoolRequest"} {
+	for _, root := range roots {
 		d.collectMessages(root, messages)
 	}
 	var lines []string
