@@ -126,6 +126,7 @@ linters:
           allow:
             - github.com/gkeup/gkeup/internal/diagnostics
             - github.com/gkeup/gkeup/internal/outputs
+            - github.com/gkeup/gkeup/internal/ssa
             - github.com/gkeup/gkeup/internal/kube
             - github.com/gkeup/gkeup/internal/policy
             - github.com/gkeup/gkeup/internal/report

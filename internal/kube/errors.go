@@ -52,7 +52,7 @@ func IsAdmissionDenied(err error) bool {
 // IsSchemaError reports whether the server rejected an object that does not match the schema of its kind.
 func IsSchemaError(err error) bool {
 	return HasErrorSubstring(err, "failed to create typed patch object", "strict decoding error", "cannot be handled as a", "failed to convert new object",
-		"request to convert CR to an invalid group/version")
+		"request to convert CR to an invalid group/version", "field not declared in schema")
 }
 
 // HasErrorSubstring reports whether err is not nil and its message contains one of substrings.

@@ -3,6 +3,7 @@ package kube
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,8 @@ type Manager struct {
 	APIVersion string
 	// Entry is the entry as the server returned it.
 	Entry map[string]any
+
+	fields map[string]any
 }
 
 // Managers is a list of entries of one object.
@@ -60,6 +63,10 @@ func ListManagers(object *unstructured.Unstructured) Managers {
 		managers[index] = Manager{
 			Name: GetField[string](entry, "manager"), IsApply: entry["operation"] == "Apply",
 			Subresource: GetField[string](entry, "subresource"), APIVersion: GetField[string](entry, "apiVersion"), Entry: entry,
+			fields: GetMap(entry, "fieldsV1"),
+		}
+		if object.GetKind() == Secret.Kind {
+			managers[index].fields = foldStringData(managers[index].fields)
 		}
 	}
 	isAdopted := slices.ContainsFunc(managers, Manager.IsGkeupApply)
@@ -67,6 +74,16 @@ func ListManagers(object *unstructured.Unstructured) Managers {
 		managers[index].Class = classifyManager(manager, isAdopted)
 	}
 	return managers
+}
+
+// foldStringData moves the keys of stringData in the fields of a Secret to data. An apply owns them under the name that it sent.
+func foldStringData(fields map[string]any) map[string]any {
+	keys := maps.Clone(GetMap(fields, "f:stringData"))
+	if keys == nil {
+		return fields
+	}
+	maps.Copy(keys, GetMap(fields, "f:data"))
+	return WithValue(WithValue(fields, nil, "f:stringData"), keys, "f:data")
 }
 
 func classifyManager(manager Manager, isAdopted bool) ManagerClass {
@@ -100,7 +117,7 @@ func (m Manager) Time() time.Time { return GetTime(m.Entry, "time") }
 
 // OwnsField reports whether m owns the field at path, which has only map keys, or a field below it.
 func (m Manager) OwnsField(path ...string) bool {
-	fields := GetMap(m.Entry, "fieldsV1")
+	fields := m.fields
 	for _, name := range path {
 		fields, _ = fields["f:"+name].(map[string]any)
 	}
@@ -110,7 +127,7 @@ func (m Manager) OwnsField(path ...string) bool {
 // ParseFields returns the fields that m owns. The server has validated fieldsV1, so no error is reported.
 func (m Manager) ParseFields() *fieldpath.Set {
 	fields := fieldpath.NewSet()
-	encoded, _ := json.Marshal(m.Entry["fieldsV1"])
+	encoded, _ := json.Marshal(m.fields)
 	_ = fields.FromJSON(bytes.NewReader(encoded))
 	return fields
 }

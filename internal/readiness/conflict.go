@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v7/value"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/ssa"
 )
 
 // ReasonConflict is the reason of a failure about an object that another client changed or deleted during the run.
@@ -26,6 +27,8 @@ type fieldOwner struct {
 	kube.Manager
 	fields *fieldpath.Set
 }
+
+func (o fieldOwner) isController() bool { return o.Name != "" && o.Class == kube.Controller }
 
 // fieldChange is a field whose value differs between two versions of an object. An absent value is nil.
 type fieldChange struct {
@@ -58,14 +61,18 @@ func CheckAppliedObject(planned *unstructured.Unstructured, applied *kube.Live, 
 	if planned == nil || kube.GetPodSpec(planned) == nil {
 		return nil
 	}
-	isDeclared := func(name string) bool {
-		return kube.HasFieldOwner(applied.Unstructured, kube.FieldManager, "spec", name)
+	current := applied.Unstructured
+	isDeclared := func(name string) bool { return kube.HasFieldOwner(current, kube.FieldManager, "spec", name) }
+	isPaused := kube.GetField[bool](current.Object, "spec.paused") && !kube.GetField[bool](planned.Object, "spec.paused") && !isDeclared("paused")
+	isStopped := getDesiredReplicas(current) == 0 && getDesiredReplicas(planned) > 0 && !isDeclared("replicas")
+	if !isPaused && !isStopped {
+		return nil
 	}
+	owners, shared := listFieldOwners(current), ssa.ListSharedFields(current, current)
 	switch {
-	case kube.GetField[bool](applied.Unstructured.Object, "spec.paused") && !kube.GetField[bool](planned.Object, "spec.paused") && !isDeclared("paused"):
-		owner := findOwner(listFieldOwners(applied.Unstructured), pausedPath)
-		return newConflictFailure(applied, fmt.Sprintf("spec.paused was changed by the field manager %q during the run", owner.Name))
-	case getDesiredReplicas(applied.Unstructured) == 0 && getDesiredReplicas(planned) > 0 && !isDeclared("replicas") && !isScaleTarget(planned, listReleaseObjects()):
+	case isPaused && !shared.Has(pausedPath):
+		return newConflictFailure(applied, fmt.Sprintf("spec.paused was changed by the field manager %q during the run", findOwner(owners, pausedPath).Name))
+	case isStopped && !shared.Has(replicasPath) && !findOwner(owners, replicasPath).isController() && !isScaleTarget(planned, listReleaseObjects()):
 		return newConflictFailure(applied, scaledToZeroMessage)
 	}
 	return nil
@@ -73,7 +80,7 @@ func CheckAppliedObject(planned *unstructured.Unstructured, applied *kube.Live, 
 
 func newConflictFailure(applied *kube.Live, message string) error {
 	failure := applied.NewFailure(ReasonConflict, "%s", message)
-	failure.Hint = "if the change was intended, make it in the manifests; to restore the manifests, run again with revert_edits; if a controller made it, annotate the object with gkeup/wait: \"false\""
+	failure.Hint = "if the change was intended, make it in the manifests; to restore the manifests, run again with revert_edits; if a controller made it, list the field in the annotation gkeup/ignore-fields"
 	return failure
 }
 
@@ -97,10 +104,11 @@ func describeConflictingChange(applied, current *unstructured.Unstructured, rele
 			fields = fields.Union(owner.fields)
 		}
 	}
+	fields = fields.RecursiveDifference(ssa.ListSharedFields(applied, current))
 	for _, change := range listChanges(nil, fields, applied.Object, current.Object) {
 		owner := findOwner(owners, change.path)
 		switch path := strings.TrimPrefix(change.path.String(), "."); {
-		case change.path.Equals(replicasPath) && isEmptyValue(change.after) && (owner.Name == "" || owner.Class != kube.Controller):
+		case change.path.Equals(replicasPath) && isEmptyValue(change.after) && !owner.isController():
 			if !isEmptyValue(change.before) && !isScaleTarget(applied, releaseObjects) {
 				return scaledToZeroMessage
 			}

@@ -3,6 +3,8 @@ package ssa
 
 import (
 	"context"
+	"reflect"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,14 +25,30 @@ type Request struct {
 	RevertEdits bool
 	// IsApplySufficient is copied from the Prediction for Desired. False is always correct, but can cost Apply more dry runs.
 	IsApplySufficient bool
+	// IsDesiredApplied tells PredictWithoutDryRun that gkeup last applied this Desired, so that what admission changed in it is no difference.
+	IsDesiredApplied bool
 }
 
-// getApplyObject returns the body of the apply request.
+// getApplyObject returns the body of the apply request. If it depends on Live, it has the resource version of Live as a precondition.
 func (r Request) getApplyObject() *unstructured.Unstructured {
+	shared := resolveSharedFields(r.Desired, r.Live)
+	object := withOutline(shared.desired, encodeOutline(r.Desired), strings.Join(shared.mergedPaths, "\n"))
 	if r.KeepReplicas && r.Live != nil {
-		return kube.WithField(r.Desired, nil, "spec", "replicas")
+		object = kube.WithField(object, nil, "spec", "replicas")
 	}
-	return r.Desired
+	if !shared.retained.Empty() || shared.desired != r.Desired && !reflect.DeepEqual(shared.desired, r.Desired) {
+		object = r.withPrecondition(object.Object)
+	}
+	return object
+}
+
+// withPrecondition returns content, an object or a patch, with the resource version of Live.
+func (r Request) withPrecondition(content map[string]any) *unstructured.Unstructured {
+	// The client repeats a request after a conflict on a ResourceQuota, which admission reports for any object.
+	if r.Resource.Plural != "resourcequotas" {
+		content = kube.WithValue(content, r.Live.GetResourceVersion(), "metadata", "resourceVersion")
+	}
+	return &unstructured.Unstructured{Object: content}
 }
 
 func (r Request) readLive(ctx context.Context, client *kube.Client) (*unstructured.Unstructured, error) {
@@ -41,20 +59,39 @@ func (r Request) readLive(ctx context.Context, client *kube.Client) (*unstructur
 // Where a server-side apply alone has another result, patches of the content and of managedFields precede it.
 func Apply(ctx context.Context, client *kube.Client, request Request) (*unstructured.Unstructured, error) {
 	if request.Live != nil && !request.IsApplySufficient {
-		if err := prepareApply(ctx, client, request); err != nil && !apierrors.IsNotFound(err) {
+		var err error
+		if request.Live, err = prepareApply(ctx, client, request); err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}
 	}
-	result, err := client.ApplyObject(ctx, request.Resource, request.getApplyObject(), kube.WriteOptions{})
-	if request.IsApplySufficient && isRemovedVersionError(err) { // the same run has updated the CRD
+	result, err := applyWithRetry(ctx, client, request)
+	if request.IsApplySufficient && isStaleVersionError(err) { // the same run has updated the CRD
 		request.IsApplySufficient = false
 		return Apply(ctx, client, request)
 	}
 	return result, err
 }
 
-// prepareApply patches the live object so that an apply of request.Desired gives its target.
-func prepareApply(ctx context.Context, client *kube.Client, request Request) error {
+// applyWithRetry sends the apply request. After a conflict with its precondition, it reads the object and resolves the shared fields again.
+func applyWithRetry(ctx context.Context, client *kube.Client, request Request) (result *unstructured.Unstructured, err error) {
+	isStale := false
+	err = task.RetryWhile(ctx, func() (err error) {
+		if isStale {
+			if request.Live, err = request.readLive(ctx, client); err != nil {
+				isStale = false
+				return err
+			}
+		}
+		object := request.getApplyObject()
+		result, err = client.ApplyObject(ctx, request.Resource, object, kube.WriteOptions{})
+		isStale = apierrors.IsConflict(err) && object.GetResourceVersion() != ""
+		return err
+	}, func(error) bool { return isStale })
+	return result, err
+}
+
+// prepareApply patches the live object so that an apply of request.Desired gives its target. It returns the patched object, or nil if it was deleted.
+func prepareApply(ctx context.Context, client *kube.Client, request Request) (*unstructured.Unstructured, error) {
 	var (
 		r      *resolver
 		result resolution
@@ -68,24 +105,23 @@ func prepareApply(ctx context.Context, client *kube.Client, request Request) err
 				return nil, err
 			}
 		}
-		if isRemovedVersionError(r.applyErr) {
+		if isStaleVersionError(r.applyErr) {
 			return kube.WithValue(result.patch, setEntryVersions(current.Live), "metadata", "managedFields"), nil
 		}
 		return result.patch, nil
 	})
 	if live == nil {
-		return err
+		return nil, err
 	}
 	if request.Live = live; result.patch != nil {
 		result.target = live
 	}
-	_, err = patchWithRetry(ctx, client, request, func(current Request) (patch map[string]any, _ error) {
+	return patchWithRetry(ctx, client, request, func(current Request) (patch map[string]any, _ error) {
 		if entries, isChanged := reassignFields(current, result); isChanged {
 			patch = kube.WithValue(nil, entries, "metadata", "managedFields")
 		}
 		return patch, nil
 	})
-	return err
 }
 
 // patchWithRetry sends the merge patch that createPatch returns for the live object, unless it is nil, with the resource version
@@ -104,11 +140,7 @@ func patchWithRetry(ctx context.Context, client *kube.Client, request Request, c
 		if patch == nil {
 			return err
 		}
-		// The client repeats a request after a conflict on a ResourceQuota, which admission reports for any object.
-		if request.Resource.Plural != "resourcequotas" {
-			patch = kube.WithValue(patch, current.Live.GetResourceVersion(), "metadata", "resourceVersion")
-		}
-		current.Live, err = client.PatchObject(ctx, request.Resource, current.Live, patch)
+		current.Live, err = client.PatchObject(ctx, request.Resource, current.Live, current.withPrecondition(patch).Object)
 		return err
 	}, apierrors.IsConflict)
 	if err != nil {

@@ -15,11 +15,13 @@ import (
 	"github.com/gkeup/gkeup/internal/report"
 )
 
-// ignoredPaths change with every write, or repeat the whole object including its secrets.
-var ignoredPaths = [][]string{
-	{"status"}, {"metadata", "managedFields"}, {"metadata", "resourceVersion"}, {"metadata", "generation"},
-	{"metadata", "annotations", corev1.LastAppliedConfigAnnotation},
-	{"metadata", "annotations", "deprecated.daemonset.template.generation"},
+// ignoredPaths change with every write.
+var ignoredPaths = [][]string{{"status"}, {"metadata", "managedFields"}, {"metadata", "resourceVersion"}, {"metadata", "generation"}}
+
+// derivedAnnotations describe the last write: gkeup, the server or Autopilot's webhook computes them from the rest of the object.
+var derivedAnnotations = []string{
+	OutlineAnnotation, SharedFieldsAnnotation, "deprecated.daemonset.template.generation",
+	"autopilot.gke.io/resource-adjustment", "autopilot.gke.io/warden-version",
 }
 
 // imagesAnnotationPath repeats the changes of images, so it is shown only if nothing else changes.
@@ -32,16 +34,22 @@ var plainNamePattern = regexp.MustCompile(`^[\w-]+$`)
 
 // Diff returns the fields in which two states of an object differ. The values are not masked.
 func Diff(before, after *unstructured.Unstructured) []report.Field {
-	fields := diffValues("", omitPaths(before.Object, ignoredPaths), omitPaths(after.Object, ignoredPaths))
+	fields := diffValues("", getComparedContent(before), getComparedContent(after))
 	if len(fields) > 1 {
 		fields = slices.DeleteFunc(fields, func(field report.Field) bool { return field.Path == imagesAnnotationPath })
 	}
 	return fields
 }
 
+func getComparedContent(object *unstructured.Unstructured) map[string]any {
+	object = omitAnnotations(object, derivedAnnotations...)
+	object = omitAnnotations(object, corev1.LastAppliedConfigAnnotation) // it repeats the whole object, including its secrets
+	return omitPaths(object.Object, ignoredPaths)
+}
+
 // DiffApplied returns the difference between desired and the fields of live that gkeup or an earlier deploy tool declared.
 func DiffApplied(live, desired *unstructured.Unstructured) []report.Field {
-	owners := classifyFields(Request{Live: live})
+	owners := classifyFields(Request{Desired: desired, Live: live})
 	// An Update entry also lists the server's defaults, so its undeclared fields are not shown as removed.
 	declared := collectFields(live, func(manager kube.Manager) bool { return manager.IsApply && manager.Class != kube.Controller })
 	undeclared := listUndeclaredFields(live.Object, desired.Object, owners.all).Difference(declared)

@@ -14,9 +14,9 @@ import (
 )
 
 // Normalize returns desired without the values that mean "not set": nulls, empty strings and maps that the server
-// does not store, and placeholders that a controller fills in. It does not modify desired.
+// does not store, placeholders that a controller fills in, and derived annotations. It does not modify desired.
 func Normalize(desired *unstructured.Unstructured) *unstructured.Unstructured {
-	content := desired.Object
+	content := omitAnnotations(desired, derivedAnnotations...).Object
 	for key, annotation := range kube.GetMap(content, "metadata.annotations") {
 		if annotation == nil { // the one null that kubectl apply does not omit
 			content = kube.WithValue(content, "", "metadata", "annotations", key)

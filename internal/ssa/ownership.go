@@ -61,6 +61,7 @@ func classifyFields(request Request) fieldOwners {
 		}
 	}
 	owners.classifyWorkloadFields(request)
+	owners.controlled = owners.controlled.Union(resolveSharedFields(request.Desired, request.Live).retained)
 	owners.manual = owners.manual.Difference(owners.superseded).Difference(owners.controlled).Difference(lastAppliedField)
 	return owners
 }
@@ -79,6 +80,7 @@ func (o *fieldOwners) classifyWorkloadFields(request Request) {
 	case !isScalable:
 	case replicas == int64(1):
 		o.manual = o.manual.Difference(replicasField)
+	case !o.controlled.Intersection(replicasField).Empty():
 	case replicas == int64(0) || o.all.Intersection(replicasField).Empty():
 		markManual(replicasField)
 	}
@@ -107,28 +109,23 @@ func (o fieldOwners) listManualEdits(live, desired, result *unstructured.Unstruc
 // ListDrift returns the sorted paths at which request.Live differs from gkeup's last apply: the manual
 // edits and, unless request.Desired is nil, the declared fields that were changed or removed. It sends no request.
 func ListDrift(request Request) []string {
-	if request.RevertEdits = true; request.Desired != nil {
-		if _, isNoOp := PredictLocally(request); isNoOp { // the usual case, which is cheaper to confirm
-			return nil
-		}
+	if request.Desired == nil {
+		request.Desired = extractDeclared(request.Live, getOwnFields(request.Live))
 	}
-	live, owners := request.Live, classifyFields(request)
-	applied := extractObject(live, owners.applied)
-	edited := owners.manual.Union(owners.superseded).Difference(owners.controlled)
-	edits := listUndeclaredFields(live.Object, applied.Object, owners.all).Intersection(edited)
-	if request.Desired != nil {
-		// A manager that changes or removes a field takes it out of gkeup's entry.
-		desired := request.getApplyObject()
-		lost := listUndeclaredFields(desired.Object, applied.Object, owners.all)
-		edits = edits.Union(lost.Difference(listEqualFields(desired.Object, live.Object, lost)))
+	request.IsDesiredApplied = true
+	prediction := PredictWithoutDryRun(request)
+	paths := prediction.ManualEdits
+	for _, field := range prediction.Fields {
+		paths = append(paths, field.Path)
 	}
-	return formatPaths("", edits)
+	slices.Sort(paths)
+	return paths
 }
 
 // ExtractPrevious returns the desired object whose Apply restores before, given the result after of a later Apply.
 func ExtractPrevious(before, after *unstructured.Unstructured) *unstructured.Unstructured {
 	removed := subtractFields(collectFields(before, kube.Manager.IsSpecWriter), collectFields(after, kube.Manager.IsSpecWriter))
-	return extractObject(before, getOwnFields(before).Union(getOwnFields(after)).Union(removed))
+	return extractDeclared(before, getOwnFields(before).Union(getOwnFields(after)).Union(removed))
 }
 
 // reassignFields returns the managedFields with which an apply changes request.Live into result.target, and whether they
@@ -146,7 +143,8 @@ func reassignFields(request Request, result resolution) (entries []map[string]an
 			entries = append(entries, manager.Entry)
 		}
 	}
-	retained := listEqualFields(live.Object, result.target.Object, listUndeclaredFields(live.Object, request.getApplyObject().Object, owners.all))
+	undeclared := listUndeclaredFields(omitOutline(live).Object, request.getApplyObject().Object, owners.all)
+	retained := listEqualFields(live.Object, result.target.Object, undeclared)
 	if result.isApplyResult { // the apply must still remove a field that the server restores, because other defaults can depend on that
 		retained = retained.Difference(owners.applied.Difference(owners.controlled))
 	}

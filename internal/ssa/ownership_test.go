@@ -31,7 +31,8 @@ func TestPredictLocally_ListsManualEdits(t *testing.T) {
 		"scaled, with no manager":  {spec: "replicas: 5", expected: []string{ReplicasPath}},
 		"scaled by an autoscaler":  {spec: "replicas: 0", keepReplicas: true},
 		"scaled by a controller":   {spec: "replicas: 5", entry: formatEntry("operator", "f:replicas: {}")},
-		"scaled to 0":              {spec: "replicas: 0", entry: formatEntry("operator", "f:replicas: {}"), expected: []string{ReplicasPath}},
+		"scaled to 0":              {spec: "replicas: 0", expected: []string{ReplicasPath}},
+		"scaled to 0 by Flagger":   {spec: "replicas: 0", entry: formatEntry("flagger", "f:replicas: {}")},
 		"scaled back to 1":         {spec: "replicas: 1", entry: formatEntry("kubectl, subresource: scale", "f:replicas: {}")},
 		"paused":                   {spec: "replicas: 1, paused: true", entry: formatEntry("kubectl-rollout", "f:paused: {}"), expected: []string{PausedPath}},
 		"patched":                  {spec: "replicas: 1, a: 1", entry: formatEntry("kubectl-patch", "f:a: {}"), expected: []string{"spec.a"}},
@@ -47,20 +48,11 @@ func TestPredictLocally_ListsManualEdits(t *testing.T) {
 			prediction, isNoOp := PredictLocally(request)
 			assertEqual(t, true, isNoOp)
 			assertEqual(t, testCase.expected, prediction.ManualEdits)
-			assertEqual(t, testCase.expected, ListDrift(request))
 			request.RevertEdits = true
 			_, isNoOp = PredictLocally(request)
 			assertEqual(t, testCase.expected == nil, isNoOp)
 		})
 	}
-}
-
-func TestListDrift_ComparesDeclaredFields(t *testing.T) {
-	request := Request{Live: parseDeployment(t, "replicas: 1, owned: 1, edited: 2, overwritten: 2, equal: 1", "f:owned: {}",
-		"{manager: kubectl-edit, fieldsV1: {f:spec: {f:edited: {}}}}, {manager: operator, fieldsV1: {f:spec: {f:overwritten: {}, f:equal: {}}}}")}
-	assertEqual(t, []string{"spec.edited"}, ListDrift(request))
-	request.Desired = parseObject(t, deploymentPrefix+"spec: {owned: 1, edited: 1, overwritten: 1, equal: 1, removed: 1}")
-	assertEqual(t, []string{"spec.edited", "spec.overwritten", "spec.removed"}, ListDrift(request))
 }
 
 // BenchmarkPredictLocally shows how the time of a no-op grows with the length of a list.

@@ -31,12 +31,18 @@ type Prediction struct {
 	IsApplySufficient bool
 }
 
-// getDryRunObject is getApplyObject, except that it declares the live spec.replicas until Apply has given up their ownership.
+// getDryRunObject is getApplyObject with no precondition, and with the outline of Live, which is never a difference.
+// It declares the live spec.replicas until Apply has given up their ownership.
 func (r Request) getDryRunObject() *unstructured.Unstructured {
-	if r.KeepReplicas && OwnsReplicas(r.Live) {
-		return kube.WithField(r.Desired, kube.GetMap(r.Live.Object, "spec")["replicas"], "spec", "replicas")
+	object := resolveSharedFields(r.Desired, r.Live).desired
+	object = withOutline(object, kube.GetAnnotation(r.Live, OutlineAnnotation), kube.GetAnnotation(r.Live, SharedFieldsAnnotation))
+	switch {
+	case !r.KeepReplicas:
+		return object
+	case OwnsReplicas(r.Live):
+		return kube.WithField(object, kube.GetMap(r.Live.Object, "spec")["replicas"], "spec", "replicas")
 	}
-	return r.getApplyObject()
+	return kube.WithField(object, nil, "spec", "replicas")
 }
 
 // PredictLocally returns the prediction and true if request is certainly a no-op. False means that a dry run is needed.

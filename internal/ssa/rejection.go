@@ -57,9 +57,11 @@ func isImmutableError(err error) bool {
 	return slices.ContainsFunc(listInvalidFields(err), isImmutableCause)
 }
 
-// isRemovedVersionError reports whether an apply failed because managedFields names a version that the CRD no longer has.
-func isRemovedVersionError(err error) bool {
-	return kube.HasErrorSubstring(err, "request to convert CR to an invalid group/version")
+// isStaleVersionError reports whether an apply failed to convert the object to another API version that
+// managedFields names, because the CRD no longer has that version, or its schema lacks a field of the object.
+func isStaleVersionError(err error) bool {
+	isManifestError := kube.HasErrorSubstring(err, "failed to create typed patch object")
+	return !isManifestError && kube.HasErrorSubstring(err, "request to convert CR to an invalid group/version", "field not declared in schema")
 }
 
 // listImmutableFields returns the paths of the immutable fields because of which the server rejected the changes with err.

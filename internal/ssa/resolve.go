@@ -62,7 +62,7 @@ func (r *resolver) resolveTarget(ctx context.Context) (resolution, error) {
 	}
 	r.mergeDesired(ctx)
 	result, err := resolution{target: r.applied, isApplyResult: r.applied != nil}, r.applyErr
-	if err == nil && r.applied.GetUID() == live.GetUID() || isValidationError(err) && !isImmutableError(err) || isRemovedVersionError(err) {
+	if err == nil && r.applied.GetUID() == live.GetUID() || isValidationError(err) && !isImmutableError(err) || isStaleVersionError(err) {
 		result, err = r.removeStaleFields(ctx)
 	}
 	if !isValidationError(err) {

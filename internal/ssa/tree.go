@@ -62,11 +62,32 @@ func mapChildren(node any, keys *fieldpath.Set, convert func(fieldpath.PathEleme
 	return node
 }
 
-// countChildren returns the length of a map or list, and 0 for any other node.
-func countChildren(node any) int {
+// asMap returns node, or nil if it is not a map.
+func asMap(node any) map[string]any {
 	fields, _ := node.(map[string]any)
+	return fields
+}
+
+// asList returns node, or nil if it is not a list.
+func asList(node any) []any {
 	items, _ := node.([]any)
-	return len(fields) + len(items)
+	return items
+}
+
+// countChildren returns the length of a map or list, and 0 for any other node.
+func countChildren(node any) int { return len(asMap(node)) + len(asList(node)) }
+
+// isEmpty reports whether node is an empty map or list.
+func isEmpty(node any) bool {
+	return (asMap(node) != nil || asList(node) != nil) && countChildren(node) == 0
+}
+
+// createEmptyValue returns an empty list if node is a list, and otherwise an empty map.
+func createEmptyValue(node any) any {
+	if asList(node) != nil {
+		return []any{}
+	}
+	return map[string]any{}
 }
 
 // selectFields returns the part of node that fields contains.
@@ -226,4 +247,18 @@ func omitPaths(content map[string]any, paths [][]string) map[string]any {
 		content = kube.WithValue(content, nil, path...)
 	}
 	return content
+}
+
+// omitAnnotations returns object without the annotations keys, and without an annotation map that is then empty.
+func omitAnnotations(object *unstructured.Unstructured, keys ...string) *unstructured.Unstructured {
+	for _, key := range keys {
+		switch annotations := kube.GetMap(object.Object, "metadata.annotations"); {
+		case annotations[key] == nil:
+		case len(annotations) == 1:
+			object = kube.WithField(object, nil, "metadata", "annotations")
+		default:
+			object = kube.WithField(object, nil, "metadata", "annotations", key)
+		}
+	}
+	return object
 }

@@ -51,22 +51,33 @@ func ServeAdmission(w http.ResponseWriter, r *http.Request) {
 	web.WriteJSON(w, http.StatusOK, admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 }
 
+// raiseRequests also writes Autopilot's annotations. The first describes the last adjustment, so an update rewrites it.
 func raiseRequests(request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) (err error) {
 	var workload struct {
-		Spec struct{ Template corev1.PodTemplateSpec }
+		Metadata metav1.ObjectMeta
+		Spec     struct{ Template corev1.PodTemplateSpec }
 	}
 	if err := json.Unmarshal(request.Object.Raw, &workload); err != nil {
 		return err
 	}
-	var patch []jsonObject
+	var patch, input, output []jsonObject
 	for i, container := range workload.Spec.Template.Spec.Containers {
+		input = append(input, jsonObject{"name": container.Name, "requests": container.Resources.Requests.DeepCopy()})
 		if applyMinimumResources(&container.Resources) {
 			patch = append(patch, jsonObject{"op": "add", "path": fmt.Sprintf("/spec/template/spec/containers/%d/resources", i), "value": container.Resources})
 		}
+		output = append(output, jsonObject{"name": container.Name, "requests": container.Resources.Requests})
 	}
 	if patch == nil {
 		return nil
 	}
+	adjustment, err := json.Marshal(jsonObject{"input": jsonObject{"containers": input}, "output": jsonObject{"containers": output}, "modified": true})
+	if err != nil {
+		return err
+	}
+	metav1.SetMetaDataAnnotation(&workload.Metadata, "autopilot.gke.io/resource-adjustment", string(adjustment))
+	metav1.SetMetaDataAnnotation(&workload.Metadata, "autopilot.gke.io/warden-version", "34.1.0")
+	patch = append(patch, jsonObject{"op": "add", "path": "/metadata/annotations", "value": workload.Metadata.Annotations})
 	response.Warnings = []string{fmt.Sprintf("autopilot-default-resources-mutator:Autopilot updated %s %s/%s: adjusted resources to meet requirements",
 		request.Kind.Kind, request.Namespace, request.Name)}
 	response.PatchType = new(admissionv1.PatchTypeJSONPatch)
