@@ -41,7 +41,9 @@ jobs:
           go-version-file: go.mod
           cache: false
       - run: scripts/release.sh build
+      # In a private repository, attestations need GitHub Enterprise Cloud.
       - uses: actions/attest@v4
+        if: ${{ !github.event.repository.private }}
         with:
           subject-checksums: dist/SHA256SUMS
       - run: scripts/release.sh publish
@@ -80,6 +82,7 @@ jobs:
             ${{ steps.names.outputs.image }}:${{ env.VERSION }}
             ${{ steps.names.outputs.image }}:${{ steps.names.outputs.major }}
       - uses: actions/attest@v4
+        if: ${{ !github.event.repository.private }}
         with:
           subject-name: ${{ steps.names.outputs.image }}
           subject-digest: ${{ steps.push.outputs.digest }}
