@@ -14,14 +14,16 @@ import (
 
 func init() {
 	registerSandboxCommands(map[string]sandboxCommand{
-		"list-gke-calls":          newInfallibleCommand(printGKECalls),
-		"list-leaked-resources":   newInfallibleCommand(func(c *sandboxCall) { c.printLines(c.ListLeakedResources()...) }),
-		"count-stale-connections": newInfallibleCommand(func(c *sandboxCall) { c.printLines(strconv.Itoa(c.CountStaleConnections())) }),
-		"list-token-exchanges":    newInfallibleCommand(func(c *sandboxCall) { c.printLines(c.Tokens.ListExchanges(c.user.Owner)...) }),
-		"deny-permission":         newInfallibleCommand(func(c *sandboxCall) { c.Tokens.SetPermissionDenied(c.user.Owner, c.getArg(0), true) }),
-		"allow-permission":        newInfallibleCommand(func(c *sandboxCall) { c.Tokens.SetPermissionDenied(c.user.Owner, c.getArg(0), false) }),
-		"expire-tokens":           newInfallibleCommand(func(c *sandboxCall) { c.Tokens.ExpireTokens(c.user.Owner) }),
-		"add-secret-version":      addSecretVersion,
+		"list-gke-calls":           newInfallibleCommand(printGKECalls),
+		"list-leaked-resources":    newInfallibleCommand(func(c *sandboxCall) { c.printLines(c.ListLeakedResources()...) }),
+		"count-stale-connections":  newInfallibleCommand(func(c *sandboxCall) { c.printLines(strconv.Itoa(c.CountStaleConnections())) }),
+		"list-token-exchanges":     newInfallibleCommand(func(c *sandboxCall) { c.printLines(c.Tokens.ListExchanges(c.user.Owner)...) }),
+		"deny-permission":          newInfallibleCommand(func(c *sandboxCall) { c.Tokens.SetPermissionDenied(c.user.Owner, c.getArg(0), true) }),
+		"allow-permission":         newInfallibleCommand(func(c *sandboxCall) { c.Tokens.SetPermissionDenied(c.user.Owner, c.getArg(0), false) }),
+		"expire-tokens":            newInfallibleCommand(func(c *sandboxCall) { c.Tokens.ExpireTokens(c.user.Owner) }),
+		"list-google-resources":    newInfallibleCommand(func(c *sandboxCall) { c.printLines(c.GKE.ListResources()...) }),
+		"describe-google-resource": newInfallibleCommand(func(c *sandboxCall) { c.printLines(c.GKE.DescribeResource(c.getArg(0))) }),
+		"add-secret-version":       addSecretVersion,
 		"describe-cluster": func(c *sandboxCall) error {
 			value, err := c.GKE.DescribeCluster(c.clusterName, c.getArg(0))
 			c.printLines(value)
@@ -43,6 +45,8 @@ func init() {
 		"set-operation-duration": newDurationCommand(func(c *sandboxCall, duration time.Duration) { c.GKE.SetOperationDuration(duration) }),
 		"set-node-delay":         newDurationCommand(func(c *sandboxCall, delay time.Duration) { c.SetNodeDelay(delay) }),
 		"set-token-lifetime":     newDurationCommand(func(c *sandboxCall, lifetime time.Duration) { c.Tokens.SetTokenLifetime(lifetime) }),
+		"set-propagation-delay":  newDurationCommand(func(c *sandboxCall, delay time.Duration) { c.GKE.SetPropagationDelay(delay) }),
+		"empty-project":          newInfallibleCommand(func(c *sandboxCall) { c.GKE.EmptyProject(cmp.Or(c.getArg(0), sandbox.Project)) }),
 		"finish-operations":      newInfallibleCommand(func(c *sandboxCall) { c.GKE.FinishOperations() }),
 		"enable-eager-start":     newInfallibleCommand(func(c *sandboxCall) { c.GKE.EnableEagerStart() }),
 		"inject-stockout":        newInfallibleCommand(func(c *sandboxCall) { c.GKE.InjectStockout() }),

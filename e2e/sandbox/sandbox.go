@@ -143,7 +143,8 @@ func (s *Sandbox) GetRootCAPath() string { return filepath.Join(s.Dir, "roots.pe
 func (s *Sandbox) GetEnv(user identity.User) []string {
 	return append([]string{
 		"CLOUDSDK_AUTH_ACCESS_TOKEN=" + s.Tokens.IssueToken(identity.Access, user), "CLOUDSDK_CORE_PROJECT=" + Project,
-		"CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER=" + s.URL + "/", "CLOUDSDK_API_ENDPOINT_OVERRIDES_SERVICEUSAGE=" + s.URL + "/",
+		"CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER=" + s.URL + "/", "CLOUDSDK_API_ENDPOINT_OVERRIDES_SERVICEUSAGE=" + s.URL + "/serviceusage/",
+		"CLOUDSDK_API_ENDPOINT_OVERRIDES_ARTIFACTREGISTRY=" + s.URL + "/artifactregistry/", "CLOUDSDK_API_ENDPOINT_OVERRIDES_DNS=" + s.URL + "/dns/v1/",
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_STS=" + s.URL + "/sts/", "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAMCREDENTIALS=" + s.URL + "/iamcredentials/",
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE=" + s.URL + "/compute/v1/", "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM=" + s.URL + "/iam/",
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER=" + s.URL + "/cloudresourcemanager/",

@@ -1,6 +1,6 @@
 // Package gkeapi simulates the GKE API, container/v1beta1, with the defaults, normalization and errors
-// of the real API. It also serves Secret Manager, and the read methods of Compute Engine and IAM for the
-// resources that a cluster refers to. docs/gke-simulator.md lists the rules and their sources.
+// of the real API. It also serves the parts of Compute Engine, IAM, Service Usage, Artifact Registry, Cloud DNS and
+// Secret Manager that gkeup uses. docs/gke-simulator.md lists the rules and their sources.
 package gkeapi
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,7 +31,7 @@ type Call struct {
 
 // IsWrite reports whether the call can modify a resource.
 func (c Call) IsWrite() bool {
-	return c.Method != http.MethodGet && !strings.HasSuffix(c.Path, ":getIamPolicy")
+	return c.Method != http.MethodGet && !strings.HasSuffix(c.Path, ":getIamPolicy") && !strings.HasSuffix(c.Path, "/wait")
 }
 
 // API has the state of all projects, and implements http.Handler.
@@ -43,11 +44,18 @@ type API struct {
 	clusters   []*cluster
 	operations []*operation
 	calls      []Call
-	// resources and secrets are indexed by resource path.
-	resources map[string]jsonObject
-	secrets   map[string][]SecretVersion
+	// These maps are indexed by resource path. visibleTimes has the end of a new resource's propagation.
+	resources, policies map[string]jsonObject
+	resourceOperations  map[string]*resourceOperation
+	visibleTimes        map[string]time.Time
+	secrets             map[string][]SecretVersion
 
-	duration                                           time.Duration
+	// enableTimes has, for each project that EmptyProject reset, the time from which each API is usable.
+	enableTimes map[string]map[string]time.Time
+	// workloadPools has the Workload Identity pools that clusters have created.
+	workloadPools map[string]bool
+
+	duration, propagationDelay                         time.Duration
 	isEagerStart, failsNextCreation, ignoresNextUpdate bool
 }
 
@@ -55,7 +63,9 @@ type API struct {
 func New(tokens *identity.Issuer, provision func(Name) (Machines, error)) *API {
 	return &API{
 		tokens: tokens, provision: provision, closed: make(chan struct{}), duration: 100 * time.Millisecond,
-		resources: map[string]jsonObject{}, secrets: map[string][]SecretVersion{},
+		resources: map[string]jsonObject{}, secrets: map[string][]SecretVersion{}, policies: map[string]jsonObject{},
+		resourceOperations: map[string]*resourceOperation{}, visibleTimes: map[string]time.Time{},
+		enableTimes: map[string]map[string]time.Time{}, workloadPools: map[string]bool{},
 	}
 }
 
@@ -109,7 +119,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.mu.Lock()
 	var response jsonObject
 	if isAuthenticated {
-		response, err = a.routeRequest(user, r.Method, r.URL.Path, body)
+		response, err = a.routeRequest(user, r.Method, r.URL, body)
 	} else {
 		err = newUnauthenticatedError("Request had invalid authentication credentials. Expected OAuth 2 access token, login cookie or other valid authentication credential.")
 	}
@@ -125,10 +135,14 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	web.WriteJSON(w, code, encoded)
 }
 
-func (a *API) routeRequest(user identity.User, method, path string, body []byte) (jsonObject, error) {
-	m := resourcePathPattern.FindStringSubmatch(path)
+func (a *API) routeRequest(user identity.User, method string, address *url.URL, body []byte) (jsonObject, error) {
+	a.completeResourceOperations(time.Now())
+	m := resourcePathPattern.FindStringSubmatch(address.Path)
 	if m == nil {
-		return a.serveOtherAPIs(user, method, path)
+		return a.serveOtherAPIs(user, method, address, body)
+	}
+	if err := a.checkServiceEnabled(m[2], "container"); err != nil {
+		return nil, err
 	}
 	r := request{Name: Name{m[2], m[3], m[5]}, route: method + " " + m[4], item: m[7], verb: m[8], body: body, ignoresUnknownFields: m[1] == "v1"}
 	for i, segment := range []string{"/*", "/nodePools", "/*", ":"} {
@@ -142,7 +156,7 @@ func (a *API) routeRequest(user identity.User, method, path string, body []byte)
 		return nil, newNotFoundError("Method not found.")
 	case !a.tokens.HasPermission(user, "billing"):
 		return nil, newForbiddenError("This API method requires billing to be enabled. Please enable billing on project #%s then retry.", projectNumber)
-	case !a.tokens.HasPermission(user, route.permission):
+	case !a.tokens.HasPermission(user, route.permission), method != http.MethodGet && !a.tokens.HasPermission(user, "write"):
 		return nil, newForbiddenError("Required %q permission(s) for \"projects/%s\".", route.permission, r.Project)
 	case !locationPattern.MatchString(r.Location) && (r.Location != "-" || method != http.MethodGet):
 		return nil, newForbiddenError("Permission denied on 'locations/%s' (or it may not exist).", r.Location)
@@ -157,7 +171,7 @@ func (a *API) routeRequest(user identity.User, method, path string, body []byte)
 // decodeBody decodes the body as the message type kind.
 func (r request) decodeBody(kind string) (jsonObject, error) {
 	var body jsonObject
-	if kind == "" {
+	if loadMessages()[kind] == nil {
 		return nil, newNotFoundError("Method not found.")
 	}
 	if err := json.Unmarshal(r.body, &body); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,7 @@ func (a *API) IgnoreNextUpdate() { a.withLock(func() { a.ignoresNextUpdate = tru
 func (a *API) FinishOperations() {
 	var operations []*operation
 	a.withLock(func() { operations = slices.Clone(a.operations) })
+	a.withLock(func() { a.completeResourceOperations(time.Now().AddDate(300, 0, 0)) })
 	for _, op := range operations {
 		op.waitForControlPlane()
 		a.withLock(func() { a.completeOperation(op) })
@@ -58,7 +60,7 @@ func (a *API) CreateCluster(name Name, message string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	path := "/v1beta1/" + name.getParentPath(name.Project) + "/clusters"
-	if _, err := a.routeRequest(identity.User{}, http.MethodPost, path, []byte(encodeJSON(jsonObject{"cluster": state}))); err != nil {
+	if _, err := a.routeRequest(identity.User{}, http.MethodPost, &url.URL{Path: path}, []byte(encodeJSON(jsonObject{"cluster": state}))); err != nil {
 		return err
 	}
 	a.completeOperation(a.operations[len(a.operations)-1])

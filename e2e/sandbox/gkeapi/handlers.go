@@ -81,6 +81,7 @@ func (a *API) createCluster(r request) (jsonObject, error) {
 	c.state["status"] = "PROVISIONING"
 	a.clusters = append(a.clusters, c)
 	c.publishState()
+	a.attachCluster(c)
 	fail := consumeFlag(&a.failsNextCreation)
 	return a.startOperation(&operation{kind: "CREATE_CLUSTER", cluster: c, duration: a.duration, applyEffect: func() error { return finishProvisioning(c.state, fail) }})
 }

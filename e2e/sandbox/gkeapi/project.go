@@ -2,28 +2,14 @@ package gkeapi
 
 import (
 	"cmp"
-	"encoding/json"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/gkeup/gkeup/e2e/sandbox/identity"
 )
 
-// This file simulates the resources that a cluster refers to: those of Compute Engine, IAM and Resource Manager.
+// This file connects clusters with the resources that they refer to.
 
 const defaultNodeAccount = projectNumber + "-compute@developer.gserviceaccount.com"
-
-// PutResource stores the JSON message of the resource at path, such as "projects/P/global/networks/N". "null" deletes it.
-// The message of a project or a service account contains its IAM policy in the field "bindings".
-func (a *API) PutResource(path, message string) (err error) {
-	var resource jsonObject
-	if err = json.Unmarshal([]byte(message), &resource); err == nil {
-		a.withLock(func() { a.resources[path] = resource })
-	}
-	return err
-}
 
 var subnetworkPathPattern = regexp.MustCompile(`^(projects/[^/]+)/regions/[^/]+/subnetworks/([^/]+)$`)
 
@@ -40,16 +26,6 @@ func (a *API) findResource(path string) jsonObject {
 		return jsonObject{"network": computeRoot + match[1] + "/global/networks/" + match[2]}
 	case strings.Count(path, "/") == 1:
 		return jsonObject{"bindings": []jsonObject{{"role": "roles/editor", "members": []string{"serviceAccount:" + defaultNodeAccount}}}}
-	}
-	return nil
-}
-
-// findServiceAccount returns the service account with email in any project, or nil.
-func (a *API) findServiceAccount(email string) jsonObject {
-	for path, resource := range a.resources {
-		if strings.HasSuffix(path, "/serviceAccounts/"+email) {
-			return resource
-		}
 	}
 	return nil
 }
@@ -74,66 +50,6 @@ func (a *API) validateReferences(c *cluster) error {
 		rules = append(rules, rule{email != "default" && a.findServiceAccount(email) == nil, `Service account "` + email + `" does not exist.`})
 	}
 	return checkRules(rules...)
-}
-
-var (
-	computePathPattern = regexp.MustCompile(`^/compute/\w+/(projects/[^/]+/(?:global|regions/[^/]+|zones/[^/]+)/(\w+))(/[^/]+)?$`)
-	policyPathPattern  = regexp.MustCompile(`^/cloudresourcemanager/v1/(projects/[^/:]+):getIamPolicy$`)
-	accountPathPattern = regexp.MustCompile(`^/iam/v1/projects/[^/]+/serviceAccounts/([^/:]+)(:getIamPolicy)?$`)
-)
-
-// serveOtherAPIs serves the read methods of the Google APIs other than GKE.
-func (a *API) serveOtherAPIs(user identity.User, method, path string) (jsonObject, error) {
-	if strings.HasSuffix(path, "/services/container.googleapis.com") { // Service Usage, for gcloud
-		return jsonObject{"state": "ENABLED"}, nil
-	}
-	isGet := method == http.MethodGet
-	if match := computePathPattern.FindStringSubmatch(path); match != nil && isGet {
-		return a.serveCompute(user, match[1], match[2], match[3])
-	}
-	if match := secretPathPattern.FindStringSubmatch(path); match != nil && isGet {
-		return a.accessSecretVersion(user, match[1], match[2])
-	}
-	if match := policyPathPattern.FindStringSubmatch(path); match != nil && method == http.MethodPost {
-		return a.readResource(user, "resourcemanager.projects.getIamPolicy", match[1], a.findResource(match[1]))
-	}
-	if match := accountPathPattern.FindStringSubmatch(path); match != nil && isGet == (match[2] == "") {
-		return a.readResource(user, "iam.serviceAccounts."+cmp.Or(strings.TrimPrefix(match[2], ":"), "get"), match[1], a.findServiceAccount(match[1]))
-	}
-	return nil, newNotFoundError("Method not found.")
-}
-
-// readResource returns resource, which is nil if path does not exist, if user has permission.
-func (a *API) readResource(user identity.User, permission, path string, resource jsonObject) (jsonObject, error) {
-	switch {
-	case !a.tokens.HasPermission(user, permission):
-		return nil, newForbiddenError("Required '%s' permission for '%s'", permission, path)
-	case resource == nil:
-		return nil, newNotFoundError("The resource '%s' was not found", path)
-	}
-	return resource, nil
-}
-
-// serveCompute reads the Compute Engine resource at collectionPath+nameSuffix or, if nameSuffix is "", lists the collection.
-func (a *API) serveCompute(user identity.User, collectionPath, collection, nameSuffix string) (jsonObject, error) {
-	resources := a.listInstanceGroups()
-	for path, resource := range a.resources {
-		resources[path] = resource
-	}
-	if path := collectionPath + nameSuffix; nameSuffix != "" {
-		resource, isListed := resources[path].(jsonObject)
-		if !isListed {
-			resource = a.findResource(path)
-		}
-		return a.readResource(user, "compute."+collection+".get", path, resource)
-	}
-	var items []jsonObject
-	for _, path := range getSortedKeys(resources) {
-		if resource := resources[path].(jsonObject); resource != nil && strings.HasPrefix(path, collectionPath+"/") {
-			items = append(items, resource)
-		}
-	}
-	return a.readResource(user, "compute."+collection+".list", collectionPath, newListResponse("items", items))
 }
 
 // listInstanceGroups returns the instance group managers of all pools by path. Terraform reads pool sizes from them.

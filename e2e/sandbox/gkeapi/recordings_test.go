@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -52,7 +53,9 @@ func replayExchanges(t *testing.T, exchanges []exchange) {
 	defer api.Close()
 	call := func(method, path string, request jsonObject) (response jsonObject, err error) {
 		defer api.FinishOperations()
-		api.withLock(func() { response, err = api.routeRequest(identity.User{}, method, path, []byte(encodeJSON(request))) })
+		api.withLock(func() {
+			response, err = api.routeRequest(identity.User{}, method, &url.URL{Path: path}, []byte(encodeJSON(request)))
+		})
 		return response, err
 	}
 	putReferencedResources(t, api, exchanges)

@@ -12,7 +12,8 @@ import (
 
 // schemaText has a line for each message: its name, then NAME:TYPE for each field. NAME ends in !
 // if it is output only; TYPE starts with [] for a list or {} for a map, and an enum's values each
-// end in |. TestSchema derives it from the client library's discovery document.
+// end in |. TestSchema derives it from the client library's discovery documents.
+// The messages of an API other than GKE have its name as a prefix.
 //
 //go:embed schema.txt
 var schemaText string

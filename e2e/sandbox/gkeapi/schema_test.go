@@ -4,14 +4,26 @@ import (
 	"cmp"
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
 
 var shouldUpdate = flag.Bool("update", false, "rewrite schema.txt")
+
+// requestMessages has the request bodies of each API other than GKE, by the directory of its discovery document.
+var requestMessages = map[string]string{
+	"container/v1beta1": "",
+	"compute/v1": "Network Subnetwork Router Address Firewall NetworkEndpointGroup " +
+		"RegionSetLabelsRequest SubnetworksExpandIpCidrRangeRequest SubnetworksSetPrivateIpGoogleAccessRequest",
+	"iam/v1":              "CreateServiceAccountRequest PatchServiceAccountRequest WorkloadIdentityPool WorkloadIdentityPoolProvider",
+	"artifactregistry/v1": "Repository",
+	"dns/v1":              "Change ResourceRecordSet ManagedZone",
+}
 
 // TestSchema compares schema.txt with the discovery document of the client library that gkeup requires.
 func TestSchema(t *testing.T) {
@@ -21,23 +33,18 @@ func TestSchema(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var document struct{ Schemas jsonObject }
-	data, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "container/v1beta1/container-api.json"))
-	if err := cmp.Or(err, json.Unmarshal(data, &document)); err != nil {
-		t.Fatal(err)
-	}
 	var expected strings.Builder
-	for _, message := range getSortedKeys(document.Schemas) {
-		expected.WriteString(message)
-		properties := getTyped[jsonObject](document.Schemas, message+".properties")
-		for _, name := range getSortedKeys(properties) {
-			property := getTyped[jsonObject](properties, name)
-			if getBool(property, "readOnly") {
-				name += "!"
-			}
-			expected.WriteString(" " + name + ":" + getPropertyKind(property))
+	for _, api := range slices.Sorted(maps.Keys(requestMessages)) {
+		var document struct{ Schemas jsonObject }
+		data, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), api, filepath.Dir(api)+"-api.json"))
+		if err := cmp.Or(err, json.Unmarshal(data, &document)); err != nil {
+			t.Fatal(err)
 		}
-		expected.WriteString("\n")
+		if api == "container/v1beta1" {
+			writeMessages(&expected, document.Schemas, "", getSortedKeys(document.Schemas))
+		} else {
+			writeMessages(&expected, document.Schemas, filepath.Dir(api)+".", strings.Fields(requestMessages[api]))
+		}
 	}
 	if *shouldUpdate {
 		if err := os.WriteFile("schema.txt", []byte(expected.String()), 0o644); err != nil {
@@ -45,6 +52,29 @@ func TestSchema(t *testing.T) {
 		}
 	} else if expected.String() != schemaText {
 		t.Error("schema.txt is stale; run this test with -update")
+	}
+}
+
+// writeMessages writes the line of each of messages, and of each message that they contain.
+func writeMessages(out *strings.Builder, schemas jsonObject, prefix string, messages []string) {
+	for index := 0; index < len(messages); index++ {
+		out.WriteString(prefix + messages[index])
+		properties := getTyped[jsonObject](schemas, messages[index]+".properties")
+		for _, name := range getSortedKeys(properties) {
+			property := getTyped[jsonObject](properties, name)
+			kind := getPropertyKind(property)
+			if element := strings.TrimLeft(kind, "[]{}"); schemas[element] != nil {
+				kind = strings.TrimSuffix(kind, element) + prefix + element
+				if !slices.Contains(messages, element) {
+					messages = append(messages, element)
+				}
+			}
+			if getBool(property, "readOnly") {
+				name += "!"
+			}
+			out.WriteString(" " + name + ":" + kind)
+		}
+		out.WriteString("\n")
 	}
 }
 

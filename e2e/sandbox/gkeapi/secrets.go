@@ -2,8 +2,10 @@ package gkeapi
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"net/http"
 	"regexp"
 	"strconv"
 
@@ -18,7 +20,24 @@ type SecretVersion struct {
 	IsCorrupted bool
 }
 
-var secretPathPattern = regexp.MustCompile(`^/secretmanager/v1/(projects/[^/]+(?:/locations/[^/]+)?/secrets/[^/]+)/versions/([^/:]+):access$`)
+var secretPathPattern = regexp.MustCompile(`^(projects/[^/]+(?:/locations/[^/]+)?/secrets(?:/[^/]+)?)(?:/versions/([^/]+))?$`)
+
+// serveSecrets serves the creation of a secret and of its versions, for gcloud, and access to a version.
+func (a *API) serveSecrets(r resourceRequest) (jsonObject, error) {
+	switch match := secretPathPattern.FindStringSubmatch(r.path); {
+	case match == nil:
+	case r.verb == "access" && r.method == http.MethodGet:
+		return a.accessSecretVersion(r.user, match[1], match[2])
+	case r.verb == "addVersion":
+		var body struct{ Payload struct{ Data []byte } }
+		err := json.Unmarshal(r.body, &body)
+		a.secrets[r.path] = append(a.secrets[r.path], SecretVersion{Data: body.Payload.Data})
+		return jsonObject{"name": fmt.Sprintf("%s/versions/%d", r.path, len(a.secrets[r.path])), "clientSpecifiedPayloadChecksum": true}, err
+	case r.method == http.MethodPost:
+		return jsonObject{"name": r.path + "/" + r.query.Get("secretId")}, nil
+	}
+	return nil, errMethodNotFound
+}
 
 // AddSecretVersion appends version to the secret at path, "projects/P/secrets/S". Versions are numbered from 1.
 func (a *API) AddSecretVersion(path string, version SecretVersion) {
