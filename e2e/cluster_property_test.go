@@ -9,7 +9,6 @@ import (
 	"path"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -25,14 +24,21 @@ func TestPropertyClusterConverges(t *testing.T) {
 	s := newSandbox(t)
 	s.GKE.SetOperationDuration(0)
 	putGeneratedClusterNetworks(t, s)
+	var reached counterSet
 	runPropertyCases(t, getCaseCount(12, 200), 4, func(t *testing.T, random *rand.Rand) {
 		e, generateDocument, name := newTestEnvironment(s, t.TempDir()), newClusterDocumentGenerator(random), path.Base(t.Name())
 		args := []string{"-f", "cluster.yaml", "--cluster-name", name, "--min-nodes", "0", "--allow-delete", "NodePool/*"}
-		for range 3 {
+		for edit := range 3 {
 			document := generateDocument()
 			t.Log(document)
 			e.writeFile(t, "cluster.yaml", document)
-			e.mustRunGkeup(t, append([]string{"apply"}, args...)...)
+			result := e.mustRunGkeup(t, append([]string{"apply"}, args...)...)
+			if !result.Changed {
+				t.Errorf("edit %d adds a pool, expected changed=true:\n%s", edit, result.Log)
+			}
+			for _, change := range result.Changes {
+				reached.incrementCount(change.Action + " " + change.Kind)
+			}
 			e.assertNoOp(t, append([]string{"plan"}, args...)...)
 		}
 
@@ -45,13 +51,18 @@ func TestPropertyClusterConverges(t *testing.T) {
 			t.Errorf("the export of the copy differs (-expected +actual):\n%s", diff)
 		}
 	})
+	for _, state := range []string{"create Cluster", "update Cluster", "create NodePool", "update NodePool"} {
+		if !reached.hasCount(state) {
+			t.Errorf("no run reported the change %q; the counts are %v", state, reached.getCounts())
+		}
+	}
 }
 
 // TestChaosGKEFaults injects a fault into 20% of the GKE requests. Each run must converge and report its changes,
 // and GKE must accept no write twice.
 func TestChaosGKEFaults(t *testing.T) {
 	t.Parallel()
-	var faultCount atomic.Int64
+	var faults counterSet
 	runPropertyCases(t, getCaseCount(3, 200), 4, func(t *testing.T, random *rand.Rand) {
 		s, err := sandbox.New() // It starts no control plane, so it needs no slot from newSandbox.
 		if err != nil {
@@ -59,7 +70,7 @@ func TestChaosGKEFaults(t *testing.T) {
 		}
 		defer s.Close()
 		putGeneratedClusterNetworks(t, s)
-		s.Proxy.SetHook(newGKEFaultHook(random.Uint64(), &faultCount))
+		s.Proxy.SetHook(newGKEFaultHook(random.Uint64(), &faults))
 		e, generateDocument := newTestEnvironment(s, t.TempDir()), newClusterDocumentGenerator(random)
 		args := []string{"apply", "-f", "cluster.yaml", "--cluster-name", "shop", "--min-nodes", "0", "--allow-delete", "NodePool/*"}
 		for range 2 {
@@ -80,12 +91,13 @@ func TestChaosGKEFaults(t *testing.T) {
 			e.assertNoOp(t, args...)
 		}
 	})
-	if faultCount.Load() == 0 {
-		t.Error("expected at least one injected fault")
+	// A default run sends about 30 writes, so it cannot rely on any one kind of fault in them.
+	if !faults.hasCount("any") || isFullRun && !faults.hasCount("lost write response") {
+		t.Errorf("expected injected faults and, in a full run, a write whose response was lost; actual %v", faults.getCounts())
 	}
 }
 
-func newGKEFaultHook(seed uint64, faultCount *atomic.Int64) proxy.Hook {
+func newGKEFaultHook(seed uint64, faults *counterSet) proxy.Hook {
 	var mu sync.Mutex
 	random := rand.New(rand.NewPCG(seed, 1))
 	return func(w http.ResponseWriter, r proxy.Request, next http.Handler) {
@@ -93,7 +105,10 @@ func newGKEFaultHook(seed uint64, faultCount *atomic.Int64) proxy.Hook {
 		fault := random.IntN(25)
 		mu.Unlock()
 		if fault < 5 {
-			faultCount.Add(1)
+			faults.incrementCount("any")
+		}
+		if r.IsWrite() && (fault == 3 || fault == 4) {
+			faults.incrementCount("lost write response")
 		}
 		switch fault {
 		case 0:

@@ -26,6 +26,8 @@ type Observer interface {
 type Client struct {
 	*client.Client
 	pollInterval time.Duration
+	// declaredPaths is set by WithDeclaredResources.
+	declaredPaths []string
 }
 
 // NewClient validates credentials and makes no request; the first request authenticates.

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gkeup/gkeup/internal/gke/spec"
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -21,6 +22,8 @@ type Document struct {
 	Name   Name
 	Source report.Source
 	spec   *spec.Spec
+	// provision has no cluster name yet; getProvision adds it.
+	provision resource.Provision
 	// metadataSources has the source location of each metadata field that is set.
 	metadataSources map[string]report.Source
 }
@@ -30,7 +33,7 @@ type Document struct {
 func ParseDocument(file string, node *yaml.Node) (*Document, error) {
 	d := &Document{Source: report.Source{File: file, Line: node.Line}, metadataSources: map[string]report.Source{}}
 	decoder := schema.Decoder{File: file}
-	fields := decoder.DecodeFields("Cluster", node, "", "apiVersion", "kind", "metadata", "spec")
+	fields := decoder.DecodeFields("Cluster", node, "", "apiVersion", "kind", "metadata", "provision", "spec")
 	if version := fields["apiVersion"]; version != nil && version.Value != apiVersion {
 		decoder.AddLineError(version.Line, "", "apiVersion must be "+apiVersion)
 	}
@@ -45,6 +48,9 @@ func ParseDocument(file string, node *yaml.Node) (*Document, error) {
 	var err error
 	d.spec, err = spec.Decode(file, d.getRef(), cmp.Or(fields["spec"], &yaml.Node{Kind: yaml.MappingNode, Line: node.Line}))
 	d.Name.Cluster = cmp.Or(d.Name.Cluster, d.spec.GetName())
+	if fields["provision"] != nil {
+		d.decodeProvision(&decoder, fields["provision"])
+	}
 	return d, errors.Join(decoder.TakeErrors(), err)
 }
 

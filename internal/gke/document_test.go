@@ -72,7 +72,7 @@ spec:
       config: {machinetype: e2-small, tags: web}
     - name: main
 `)
-	expected := `c.yaml:3: status is not a field of a Cluster document | the valid fields are apiVersion, kind, metadata, spec
+	expected := `c.yaml:3: status is not a field of a Cluster document | the valid fields are apiVersion, kind, metadata, provision, spec
 c.yaml:1: apiVersion must be container.googleapis.com/v1beta1
 c.yaml:7: metadata.projekt is not a field of a Cluster document | did you mean project?
 c.yaml:11: Cluster/shop: spec.endpoint is output only: Google sets it | remove it

@@ -16,6 +16,8 @@ import (
 type PlanOptions struct {
 	AllowDelete policy.Patterns
 	TTL         policy.TTL
+	// HasResources is true if the run declares Google Cloud resources. IsAPIDisabled is true if it must first enable GKE's API.
+	HasResources, IsAPIDisabled bool
 	// ContainsSecret, if set, reports whether text contains a secret input.
 	ContainsSecret func(text string) bool
 	// CountNodes, if set, returns the node count by pool name, or nil on failure.
@@ -31,6 +33,8 @@ type Plan struct {
 	Changes []report.Change
 	// RetiredPools are the pools that the caller drains and deletes after the workloads are ready.
 	RetiredPools []string
+	// Drift has the pool settings that differ from the document and are retained.
+	Drift []report.Drift
 	// AddonKinds are the kinds whose CRDs the add-ons install that are enabled after the plan is applied.
 	AddonKinds []schema.GroupKind
 
@@ -43,10 +47,8 @@ type Plan struct {
 // created. It logs a warning for each difference that it ignores, and returns all rejected changes as errors.
 func (c *Client) PlanCluster(ctx context.Context, document *Document, options PlanOptions) (*Plan, error) {
 	ref := document.Name.GetRef()
-	live, err := c.WaitForStableCluster(ctx, document.Name)
-	if err == nil && live == nil {
-		err = c.checkLocationConflict(ctx, document)
-	}
+	document = document.withProvisionedReferences()
+	live, err := c.readDeclaredCluster(ctx, document, options)
 	if err != nil {
 		return nil, err
 	}
@@ -70,12 +72,24 @@ func (c *Client) PlanCluster(ctx context.Context, document *Document, options Pl
 	for _, warning := range specPlan.Warnings {
 		c.Progress.LogWarningf(warning.Source, warning.Ref, "%s", warning.Message)
 	}
-	plan.Changes, plan.RetiredPools = spec.MergeChanges(specPlan.Calls), specPlan.RetiredPools
+	plan.Changes, plan.RetiredPools, plan.Drift = spec.MergeChanges(specPlan.Calls), specPlan.RetiredPools, specPlan.Drift
 	for _, pool := range plan.RetiredPools {
 		notes := []string{"drained and deleted after the workloads are ready"}
 		plan.Changes = append(plan.Changes, report.Change{Action: report.Delete, Ref: spec.NewPoolRef(pool), Notes: notes})
 	}
 	return plan, nil
+}
+
+// readDeclaredCluster returns nil if the cluster does not exist and can be created.
+func (c *Client) readDeclaredCluster(ctx context.Context, document *Document, options PlanOptions) (*Cluster, error) {
+	if options.IsAPIDisabled {
+		return nil, nil
+	}
+	live, err := c.WaitForStableCluster(ctx, document.Name)
+	if err == nil && live == nil {
+		err = c.checkLocationConflict(ctx, document)
+	}
+	return live, err
 }
 
 // checkLocationConflict rejects a location that changed between a zone and its region, which would create
@@ -121,7 +135,7 @@ func (p *Plan) planCalls(ctx context.Context, live *Cluster) (spec.Plan, error) 
 	expiryLabel, _ := p.computeExpiryLabel(live)
 	options := spec.Options{
 		Cluster: name.GetRef(), Location: name.Location, Deletions: policy.Deletions{AllowDelete: p.options.AllowDelete},
-		Expiry: expiryLabel, ContainsSecret: p.options.ContainsSecret,
+		Expiry: expiryLabel, HasResources: p.options.HasResources, ContainsSecret: p.options.ContainsSecret,
 	}
 	plan, err := p.document.spec.PlanCalls(getOrZero(live).raw, options)
 	if !plan.NeedsNodeCounts || p.options.CountNodes == nil {

@@ -86,6 +86,9 @@ func (v vpcChecker) newError(source report.Source, message, hintFormat string, h
 
 func (v vpcChecker) checkNetwork(ctx context.Context) []report.Failure {
 	networkPath := "projects/" + v.project + "/global/networks/" + v.network
+	if v.google.isDeclared(networkPath) {
+		return nil
+	}
 	if _, err := client.Get[struct{}](ctx, v.google.Client, client.Compute, networkPath); !client.IsNotFound(err) {
 		return nil
 	}
@@ -100,6 +103,9 @@ func (v vpcChecker) checkNetwork(ctx context.Context) []report.Failure {
 func (v vpcChecker) checkSubnet(ctx context.Context) (findings []report.Failure) {
 	type secondaryRange struct{ RangeName string }
 	subnetPath := "projects/" + v.project + "/regions/" + v.region + "/subnetworks/" + v.subnet
+	if v.google.isDeclared(subnetPath) {
+		return nil
+	}
 	subnet, err := client.Get[struct{ SecondaryIPRanges []secondaryRange }](ctx, v.google.Client, client.Compute, subnetPath)
 	rangeFlags := []string{"--range CIDR"}
 	for _, reference := range v.SecondaryRanges {
@@ -137,10 +143,14 @@ func (r cloudRouter) hasNATForSubnet(subnet string) bool {
 
 // checkCloudNAT only warns: private nodes reach Artifact Registry and Google's APIs without NAT, and can use a proxy.
 func (v vpcChecker) checkCloudNAT(ctx context.Context) []report.Failure {
+	routersPath := "projects/" + v.project + "/regions/" + v.region + "/routers"
+	if v.google.isDeclared(routersPath + "/") {
+		return nil
+	}
 	routers, err := client.Get[struct {
 		Items         []cloudRouter
 		NextPageToken string
-	}](ctx, v.google.Client, client.Compute, "projects/"+v.project+"/regions/"+v.region+"/routers")
+	}](ctx, v.google.Client, client.Compute, routersPath)
 	if err != nil || routers.NextPageToken != "" || slices.ContainsFunc(routers.Items, func(router cloudRouter) bool {
 		return path.Base(router.Network) == v.network && router.hasNATForSubnet(v.subnet)
 	}) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gkeup/gkeup/internal/gke/spec"
 	"github.com/gkeup/gkeup/internal/google/client"
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -65,10 +66,13 @@ func newMissingAccountFinding(ref report.Ref, source report.Source, reason, emai
 
 // checkNodeServiceAccount checks that account exists and has nodeRoles in the cluster's project.
 func (c *Client) checkNodeServiceAccount(ctx context.Context, name Name, account spec.Reference) (findings []report.Failure) {
-	if accountPath := getServiceAccountPath(account.Name); accountPath != "" {
+	if accountPath := getServiceAccountPath(account.Name); accountPath != "" && !c.isDeclared(accountPath) {
 		if _, err := client.Get[struct{}](ctx, c.Client, client.IAM, accountPath); client.IsNotFound(err) {
 			return newMissingAccountFinding(name.GetRef(), account.Source, report.Rejected, account.Name)
 		}
+	}
+	if c.isDeclared("projects/" + name.Project + resource.PolicySuffix) {
+		return nil
 	}
 	email, memberSuffix := account.Name, "serviceAccount:"+account.Name
 	if account.Name == "" {
@@ -95,10 +99,13 @@ func formatDefaultNodeAccount(project string) string {
 
 // checkWorkloadIdentityBinding checks that the Kubernetes ServiceAccount of object may impersonate the service account email.
 func (c *Client) checkWorkloadIdentityBinding(ctx context.Context, project string, object ChangedObject, email string) []report.Failure {
+	if c.isDeclared(getServiceAccountPath(email) + resource.PolicySuffix) {
+		return nil
+	}
 	member := fmt.Sprintf("serviceAccount:%s.svc.id.goog[%s/%s]", project, object.Ref.Namespace, object.Ref.Name)
 	policy, err := client.Send[iamPolicy](ctx, c.Client, client.IAM, http.MethodPost, getServiceAccountPath(email)+":getIamPolicy", nil)
 	switch {
-	case client.IsNotFound(err):
+	case client.IsNotFound(err) && !c.isDeclared(getServiceAccountPath(email)):
 		return newMissingAccountFinding(object.Ref, object.Source, "", email)
 	case err != nil || policy.grantsRole(member, workloadIdentityRolePattern):
 		return nil

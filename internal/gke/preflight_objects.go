@@ -86,6 +86,9 @@ func (c *Client) checkStaticAddress(ctx context.Context, name Name, object Chang
 		scopePath, scopeFlag = "global", "--global"
 	}
 	addressPath := "projects/" + name.Project + "/" + scopePath + "/addresses/" + address.name
+	if c.isDeclared(addressPath) {
+		return nil
+	}
 	if _, err := client.Get[struct{}](ctx, c.Client, client.Compute, addressPath); !client.IsNotFound(err) {
 		return nil
 	}

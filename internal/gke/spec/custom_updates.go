@@ -74,6 +74,8 @@ func (r *resource) planPoolResize(update fieldUpdate) {
 	case isDeletionUnknown:
 		r.addErrorf(update.path, "allow this run to connect to the control plane and list nodes, or add "+r.ref.String()+" to allow_delete",
 			"a resize to %d would delete nodes if the pool is larger, and its nodes cannot be counted", desiredCount)
+	default:
+		r.addDriftf(update.path, "has more nodes than %s %d, and retains them; to delete them, add %s to allow_delete", update.path, desiredCount, r.ref)
 	}
 }
 
@@ -136,7 +138,7 @@ func (r *resource) planZoneChanges(update fieldUpdate, protectedPools []string) 
 	switch removedZones := strings.Join(subtractList(currentZones, desiredZones), ", "); {
 	case removedZones == "":
 	case len(protectedPools) > 0:
-		r.addWarningf(update.path, "the nodes in %s are retained; to delete them, add %s to allow_delete", removedZones, strings.Join(protectedPools, ", "))
+		r.addDriftf(update.path, "the nodes in %s are retained; to delete them, add %s to allow_delete", removedZones, strings.Join(protectedPools, ", "))
 	default:
 		addZoneCall(desiredZones, "the nodes in "+removedZones+" will be deleted")
 	}

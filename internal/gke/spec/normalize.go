@@ -138,7 +138,7 @@ func isUnspecified(field schema.Field, desired any) bool {
 
 // serverEntryPatterns has, by field ID, glob patterns for the keys of the entries that GKE adds to a map or list.
 var serverEntryPatterns = map[string][]string{
-	"Cluster.resourceLabels":    {"goog-*", ExpiryLabel, sensitiveLabel},
+	"Cluster.resourceLabels":    {"goog-*", ExpiryLabel, ResourcesLabel, sensitiveLabel},
 	"NodeConfig.resourceLabels": {"goog-*"},
 	"NodeConfig.metadata":       {"disable-legacy-endpoints"},
 	"NodeConfig.labels":         {"sandbox.gke.io/*", "cloud.google.com/gke-*"},

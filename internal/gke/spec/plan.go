@@ -10,8 +10,13 @@ import (
 	"github.com/gkeup/gkeup/internal/report"
 )
 
-// ExpiryLabel is the cluster resource label that stores the expiry time.
-const ExpiryLabel = "gkeup-expires"
+// These cluster resource labels are stored formats.
+const (
+	// ExpiryLabel stores the expiry time.
+	ExpiryLabel = "gkeup-expires"
+	// ResourcesLabel marks an ephemeral cluster that has Google Cloud resources, which sweep must find without manifests.
+	ResourcesLabel = "gkeup-resources"
+)
 
 // Options are the inputs of a plan other than the desired and the live cluster.
 type Options struct {
@@ -21,6 +26,8 @@ type Options struct {
 	Deletions policy.Deletions
 	// Expiry is the desired value of ExpiryLabel, or "" for no label.
 	Expiry string
+	// HasResources adds ResourcesLabel to a cluster with an Expiry.
+	HasResources bool
 	// NodeCounts has the actual node count by pool name, or is nil if the nodes were not counted.
 	NodeCounts map[string]int
 	// ContainsSecret, if not nil, reports whether text contains a secret input.
@@ -70,7 +77,9 @@ type Plan struct {
 	// RetiredPools are drained and deleted after the workloads are ready.
 	RetiredPools []string
 	Warnings     []Warning
-	References   References
+	// Drift has the fields that Warnings report as retained.
+	Drift      []report.Drift
+	References References
 	// NeedsNodeCounts is true if only Options.NodeCounts can determine whether a resize deletes nodes.
 	NeedsNodeCounts bool
 }
@@ -132,6 +141,9 @@ func (s *Spec) PlanCalls(rawCluster Message, options Options) (Plan, error) {
 	} else {
 		p.planClusterUpdate()
 		p.planLabelUpdate(ExpiryLabel, p.Expiry)
+		if p.Expiry != "" && p.HasResources {
+			p.planLabelUpdate(ResourcesLabel, "true")
+		}
 		if p.planPools(); len(p.Calls) > 0 { // a run with no change may lack the permission to write
 			p.planLabelUpdate(sensitiveLabel, p.sensitiveFields)
 		}
@@ -161,6 +173,9 @@ func (p *planner) planClusterCreation() {
 	if p.Expiry != "" {
 		setValue(desired, "resourceLabels."+ExpiryLabel, p.Expiry)
 		change.Notes = append(change.Notes, "ephemeral: it has a ttl")
+	}
+	if p.Expiry != "" && p.HasResources {
+		setValue(desired, "resourceLabels."+ResourcesLabel, "true")
 	}
 	if p.sensitiveFields != "" {
 		setValue(desired, "resourceLabels."+sensitiveLabel, p.sensitiveFields)

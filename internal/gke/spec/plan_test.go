@@ -111,9 +111,7 @@ func TestPlanCalls_IgnoresServerNormalization(t *testing.T) {
 		{name: "auto-provisioned pool", desired: withPool(""), allowDelete: "NodePool/*", live: "nodePools: [{name: a}, {name: nap-1, autoscaling: {autoprovisioned: true}}]"},
 		{name: "Autopilot", desired: "autopilot: {enabled: true}, nodePools: []", allowDelete: "NodePool/*", live: "autopilot: {enabled: true}, " + withPool("")},
 		{name: "pools omitted", desired: "", allowDelete: "NodePool/*", live: withPool("")},
-		{name: "resized manually", desired: withPool("initialNodeCount: 1"), live: withPool("initialNodeCount: 5")},
 		{name: "autoscaled", desired: withPool("initialNodeCount: 3"), allowDelete: "NodePool/a", live: withPool("initialNodeCount: 1, autoscaling: {enabled: true}")},
-		{name: "grown by a disabled autoscaler", desired: withPool("initialNodeCount: 3"), live: "currentNodeCount: 9, " + withPool("initialNodeCount: 1, locations: [z]")},
 		{name: "settings of disabled features", desired: "databaseEncryption: {state: DECRYPTED, keyName: k}, " + withPool("autoscaling: {enabled: false, maxNodeCount: 3}"), live: withPool("")},
 		{name: "expiry label", desired: "resourceLabels: {}", expiry: "e", live: "resourceLabels: {gkeup-expires: e}"},
 	})
@@ -367,4 +365,21 @@ func TestExportSpec(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPlanCalls_ReportsRetainedPoolSettings(t *testing.T) {
+	const sizeWarning = "warn a: has more nodes than initialNodeCount %d, and retains them; to delete them, add NodePool/a to allow_delete"
+	assertPlans(t, []planCase{
+		{name: "resized manually", desired: withPool("initialNodeCount: 1"), live: withPool("initialNodeCount: 5"), expected: []string{fmt.Sprintf(sizeWarning, 1)}},
+		{
+			name: "grown by a disabled autoscaler", desired: withPool("initialNodeCount: 3"),
+			live: "currentNodeCount: 9, " + withPool("initialNodeCount: 1, locations: [z]"), expected: []string{fmt.Sprintf(sizeWarning, 3)},
+		},
+		{name: "removed lines", desired: withPool(""), live: withPool("config: {tags: [ssh], labels: {a: b}, taints: [{key: batch, effect: NO_SCHEDULE}]}"), expected: []string{
+			"warn a: retains config.labels, which the document omits; to clear it, set config.labels: {}, and otherwise declare it",
+			"warn a: retains config.tags, which the document omits; to clear it, set config.tags: [], and otherwise declare it",
+			"warn a: retains config.taints, which the document omits; to clear it, set config.taints: [], and otherwise declare it",
+		}},
+		{name: "entries of GKE", desired: withPool(""), live: withPool("config: {labels: {sandbox.gke.io/runtime: gvisor}, taints: [{key: nvidia.com/gpu}]}")},
+	})
 }

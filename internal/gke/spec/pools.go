@@ -111,6 +111,7 @@ func (r *resource) planPoolUpdate() {
 	r.inheritPrivateNodes()
 	r.ignoreServerLabelsAndTaints()
 	r.planFieldUpdates()
+	r.reportUndeclaredEntries()
 	switch rawPool := findPool(r.rawCluster, r.ref.Name); {
 	case rawPool["status"] == "ERROR" && len(r.Calls) == previousCallCount: // An update could resolve the error.
 		r.addErrorf("", r.getReplacementHint(), "%s", FormatStatus(rawPool))
@@ -131,6 +132,17 @@ func (r *resource) ignoreServerLabelsAndTaints() {
 			isDeclared := slices.ContainsFunc(getList[Message](r.desired, taintsPath), func(desired Message) bool { return desired["key"] == taint["key"] })
 			return isServerEntry(poolSchema.GetField(taintsPath), taint) && !isDeclared
 		})))
+	}
+}
+
+// reportUndeclaredEntries reports the taints, node labels and network tags of a pool whose document omits that field.
+// They decide which pods and which traffic reach the nodes, and deleting the last line of such a list does not clear it.
+func (r *resource) reportUndeclaredEntries() {
+	for _, entry := range [][2]string{{"config.labels", "{}"}, {"config.tags", "[]"}, {"config.taints", "[]"}} {
+		path, emptyValue := entry[0], entry[1]
+		if getValue(r.desired, path) == nil && !schema.IsZeroValue(poolSchema.GetField(path), getValue(r.live, path)) {
+			r.addDriftf(path, "retains %s, which the document omits; to clear it, set %[1]s: %s, and otherwise declare it", path, emptyValue)
+		}
 	}
 }
 

@@ -142,6 +142,15 @@ func (r *resource) addWarningf(path, format string, args ...any) {
 	r.Warnings = append(r.Warnings, Warning{r.ref, r.getSource(path), fmt.Sprintf(format, args...)})
 }
 
+// addDriftf adds a warning, and reports the field at path as drift.
+func (r *resource) addDriftf(path, format string, args ...any) {
+	r.addWarningf(path, format, args...)
+	if len(r.Drift) == 0 || r.Drift[len(r.Drift)-1].Ref != r.ref {
+		r.Drift = append(r.Drift, report.Drift{Ref: r.ref, Source: r.getSource("")})
+	}
+	r.Drift[len(r.Drift)-1].Fields = append(r.Drift[len(r.Drift)-1].Fields, path)
+}
+
 func (r *resource) addImmutableError(field report.Field, reason string) {
 	r.addErrorf(field.Path, r.getReplacementHint(), "%s cannot change in place: %s", schema.FormatFields(field), reason)
 }

@@ -161,6 +161,10 @@ func (d discoveryDocument) generateJSONSchema(t *testing.T) []byte {
 			"project":  newStringSchema("The project's ID, unless the project_id input or the credentials give it."),
 			"location": newStringSchema("A region or a zone, unless the location input gives it."),
 		}),
+		"provision": object{
+			"type": "array", "items": object{"enum": []string{"network", "nodeServiceAccount"}},
+			"description": "The resources that gkeup creates for the cluster.",
+		},
 		"spec": newReference("Cluster"),
 	})
 	maps.Copy(root, object{
