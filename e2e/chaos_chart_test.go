@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -32,21 +33,25 @@ func TestChaosCharts(t *testing.T) {
 	t.Parallel()
 	proxied, random := newChartSandbox(t), rand.New(rand.NewPCG(getSeed(t), 0))
 	for _, isAdoption := range []bool{false, true} {
-		writeCount := runChartChaosCase(t, proxied, isAdoption, 0)
+		writeCount := runChartChaosCase(t, proxied, isAdoption, 0, nil)
 		var killIndexes []int
 		for index := 1; index <= 2*writeCount; index++ {
 			killIndexes = append(killIndexes, index)
 		}
+		var killCount atomic.Int32
 		cases := map[string]func(*testing.T){}
 		for _, index := range shuffleSlice(random, killIndexes)[:getCaseCount(2, len(killIndexes))] {
-			cases[fmt.Sprintf("adoption=%t,kill=%02d", isAdoption, index)] = func(t *testing.T) { runChartChaosCase(t, proxied, isAdoption, index) }
+			cases[fmt.Sprintf("adoption=%t,kill=%02d", isAdoption, index)] = func(t *testing.T) { runChartChaosCase(t, proxied, isAdoption, index, &killCount) }
 		}
 		runConcurrently(t, 6, cases)
+		if minCount := len(cases) / 2; int(killCount.Load()) < minCount {
+			t.Errorf("adoption=%t: %d runs were killed, expected at least %d", isAdoption, killCount.Load(), minCount)
+		}
 	}
 }
 
 // runChartChaosCase kills each step at killIndex, completes it, and returns the highest write count of a complete run.
-func runChartChaosCase(t *testing.T, proxied *proxiedSandbox, isAdoption bool, killIndex int) (maxWriteCount int) {
+func runChartChaosCase(t *testing.T, proxied *proxiedSandbox, isAdoption bool, killIndex int, killCount *atomic.Int32) (maxWriteCount int) {
 	c := &chartChaosClient{chaosClient: newChaosClient(t, proxied), values: map[string]map[string]bool{}}
 	c.dir = t.TempDir()
 	c.env = append(c.env, "KUBECONFIG="+c.getKubeconfigPath())
@@ -63,13 +68,13 @@ func runChartChaosCase(t *testing.T, proxied *proxiedSandbox, isAdoption bool, k
 	}
 	for _, step := range steps {
 		args := c.buildArgs(step)
-		if killIndex > 0 {
-			c.runUntilWrite(t, args, killIndex)
+		if killIndex > 0 && c.runUntilWrite(t, args, killIndex) {
+			killCount.Add(1)
 		}
 		c.takeWrites()
 		c.setHook(c.recordValues)
 		c.mustRunGkeup(t, args...)
-		maxWriteCount = max(maxWriteCount, len(c.takeWrites()))
+		maxWriteCount = max(maxWriteCount, len(slices.DeleteFunc(c.takeWrites(), isLockWrite)))
 		c.assertNoOp(t, args...)
 	}
 	c.valuesMu.Lock()
@@ -103,13 +108,13 @@ func (c *chartChaosClient) recordValues(w http.ResponseWriter, r proxy.Request, 
 }
 
 // runUntilWrite sends gkeup SIGKILL before write n if killIndex is 2n-1, and after it if killIndex is 2n. A run with fewer writes completes.
-func (c *chartChaosClient) runUntilWrite(t *testing.T, args []string, killIndex int) {
+func (c *chartChaosClient) runUntilWrite(t *testing.T, args []string, killIndex int) (isKilled bool) {
 	processCtx, killProcess := context.WithCancel(t.Context())
 	defer killProcess()
 	var writeCount atomic.Int32
 	exited := make(chan struct{})
 	c.setHook(func(w http.ResponseWriter, r proxy.Request, next http.Handler) {
-		if r.IsWrite() && int(writeCount.Add(1)) == (killIndex+1)/2 {
+		if r.IsWrite() && !isLockWrite(getWriteName(r)) && int(writeCount.Add(1)) == (killIndex+1)/2 {
 			if killIndex%2 == 0 {
 				c.recordValues(w, r, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { recordResponse(r, next) }))
 			}
@@ -128,4 +133,8 @@ func (c *chartChaosClient) runUntilWrite(t *testing.T, args []string, killIndex 
 	} else if !result.OK {
 		t.Fatalf("the run failed before the kill point:\n%s", result.Log)
 	}
+	return processCtx.Err() != nil
 }
+
+// isLockWrite reports whether a result of getWriteName is a write of the Lease, whose count depends on the speed of the machine.
+func isLockWrite(name string) bool { return name == acquireLockWrite || name == releaseLockWrite }

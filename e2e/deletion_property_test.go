@@ -26,14 +26,17 @@ func TestPropertyDeletion_NeedsConsentAndIsListed(t *testing.T) {
 	t.Parallel()
 	runPropertyCases(t, getCaseCount(4, 60), 4, func(t *testing.T, random *rand.Rand) {
 		h := newDeletionHistory(t, random)
-		h.applyManifests()
-		for range 7 {
+		h.installAndRemoveClaim()
+		for range 6 {
 			pickOne(random, h.applyManifests, h.applyManifests, h.applyManifests, h.applyManifests, h.addForeignObject, h.addForeignObject,
 				h.rollBackRelease, h.destroyRelease, h.sweepRelease, h.deleteRecord)()
 		}
 		h.destroyRelease()
 		if !pollUntil(100*time.Millisecond, func() bool { return len(h.observeObjects()) == 0 }) {
 			t.Fatalf("expected the garbage collector to delete %q\n%s", h.observeObjects(), strings.Join(h.log, "\n"))
+		}
+		if h.findObject(h.namespace+"/ConfigMap/base") != nil && !h.hasLostRecord {
+			t.Fatalf("expected destroy to delete ConfigMap/base\n%s", strings.Join(h.log, "\n"))
 		}
 		t.Logf("%d objects were observed, and %d disappeared", len(h.observed), h.deletedCount)
 	})
@@ -56,11 +59,13 @@ type deletionHistory struct {
 	// documents holds the current manifests by name. ttl is "" for a permanent release.
 	documents map[string]string
 	ttl       string
+	// patterns are the items of allow_delete of the last run.
+	patterns []string
 
-	observed     map[types.UID]*observedObject
-	hasExpiry    bool
-	deletedCount int
-	log          []string
+	observed                 map[types.UID]*observedObject
+	hasExpiry, hasLostRecord bool
+	deletedCount             int
+	log                      []string
 }
 
 func newDeletionHistory(t *testing.T, random *rand.Rand) *deletionHistory {
@@ -97,6 +102,31 @@ func (h *deletionHistory) generateDocuments() map[string]string {
 	}
 }
 
+// installAndRemoveClaim makes every history reach a protected object that has left the manifests. It must be deleted exactly if that is permitted.
+func (h *deletionHistory) installAndRemoveClaim() {
+	h.documents = h.generateDocuments()
+	isInstalled := h.applyDocuments().OK
+	claim := h.findObject(h.namespace + "/PersistentVolumeClaim/files")
+	if !isInstalled || claim == nil {
+		h.t.Fatalf("expected the first apply to succeed and to create the claim\n%s", strings.Join(h.log, "\n"))
+	}
+	delete(h.documents, "claim")
+	isPruned := h.applyDocuments().OK
+	if isPermitted := h.ttl != "" || slices.Contains(h.patterns, "PersistentVolumeClaim/files"); !isPruned || claim.isDeleted != isPermitted {
+		h.t.Fatalf("ok=%t, and the claim is deleted: %t; expected true and %t\n%s", isPruned, claim.isDeleted, isPermitted, strings.Join(h.log, "\n"))
+	}
+}
+
+// findObject returns the live object that has ref, or nil.
+func (h *deletionHistory) findObject(ref string) *observedObject {
+	for _, object := range h.observed {
+		if object.ref == ref && !object.isDeleted {
+			return object
+		}
+	}
+	return nil
+}
+
 // applyManifests adds, changes and removes random documents. One run in four fails after its writes.
 func (h *deletionHistory) applyManifests() {
 	generated := h.generateDocuments()
@@ -108,21 +138,29 @@ func (h *deletionHistory) applyManifests() {
 			h.documents[name] = generated[name]
 		}
 	}
+	if h.random.IntN(4) > 0 {
+		h.applyDocuments()
+		return
+	}
+	h.documents["check"] = `{apiVersion: batch/v1, kind: Job, metadata: {name: check}, spec: {backoffLimit: 0,
+ template: {spec: {restartPolicy: Never, containers: [{name: job, image: "job:crash"}]}}}}`
+	defer delete(h.documents, "check")
+	if h.applyDocuments(pickOne(h.random, "--rollback=true", "--rollback=false")).OK {
+		h.t.Fatalf("expected the Job check to fail the run\n%s", strings.Join(h.log, "\n"))
+	}
+}
+
+func (h *deletionHistory) applyDocuments(flags ...string) runResult {
 	documents := []string{"{apiVersion: v1, kind: ConfigMap, metadata: {name: base}}"}
 	for _, name := range slices.Sorted(maps.Keys(h.documents)) {
 		documents = append(documents, strings.ReplaceAll(h.documents[name], "\t", " "))
 	}
-	args := []string{"apply", "-f", "app.yaml", "--release", "app"}
-	if h.random.IntN(4) == 0 {
-		documents = append(documents, `{apiVersion: batch/v1, kind: Job, metadata: {name: check}, spec: {backoffLimit: 0,
- template: {spec: {restartPolicy: Never, containers: [{name: job, image: "job:crash"}]}}}}`)
-		args = append(args, pickOne(h.random, "--rollback=true", "--rollback=false"))
-	}
+	args := append([]string{"apply", "-f", "app.yaml", "--release", "app"}, flags...)
 	if h.ttl != "" {
 		args = append(args, "--ttl", h.ttl)
 	}
 	h.writeFile(h.t, "app.yaml", strings.Join(documents, "\n---\n"))
-	h.runAndObserve(args...)
+	return h.runAndObserve(args...)
 }
 
 func (h *deletionHistory) rollBackRelease() { h.runAndObserve("rollback", "--release", "app") }
@@ -135,7 +173,7 @@ func (h *deletionHistory) destroyRelease() {
 }
 
 func (h *deletionHistory) deleteRecord() {
-	h.log, h.ttl = append(h.log, "the record is deleted"), "1s"
+	h.log, h.ttl, h.hasLostRecord = append(h.log, "the record is deleted"), "1s", true
 	err := h.client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(h.namespace).Delete(h.t.Context(), "gkeup.app", metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		h.t.Fatal(err)
@@ -169,15 +207,22 @@ func (h *deletionHistory) addForeignObject() {
 // plannedDeletion matches the lines of a plan that announce the end of a UID. A StatefulSet whose claims grow is recreated by an update.
 var plannedDeletion = regexp.MustCompile(`(?m)^\s*(?:- delete|! replace|also deletes) (\S+)$|^~ update (\S+/StatefulSet/\S+)$`)
 
-func (h *deletionHistory) runAndObserve(args ...string) {
-	patterns := pickSubset(h.random, "StatefulSet/*", "PersistentVolumeClaim/data-db-*", "PersistentVolumeClaim/files", "PersistentVolumeClaim/foreign-*",
+// runAndObserve runs gkeup with random items of allow_delete. Only the Job check may fail the run, and only an apply or a rollback may be rejected.
+func (h *deletionHistory) runAndObserve(args ...string) runResult {
+	h.patterns = pickSubset(h.random, "StatefulSet/*", "PersistentVolumeClaim/data-db-*", "PersistentVolumeClaim/files", "PersistentVolumeClaim/foreign-*",
 		"Database/main", "Namespace/*", "CustomResourceDefinition/*", "PersistentVolumeClaim/archive")
-	for _, pattern := range patterns {
+	for _, pattern := range h.patterns {
 		args = append(args, "--allow-delete", pattern)
 	}
 	h.observeObjects()
 	result := h.runGkeup(h.t.Context(), h.t, append(args, "-n", h.namespace, "--verbose", "--timeout", "2m")...)
 	h.log = append(h.log, fmt.Sprintf("gkeup %s\n%s", strings.Join(args, " "), strings.TrimSuffix(result.Log, result.Stdout)))
+	for _, failure := range result.Failures {
+		isRejection := slices.Contains([]string{"apply Refused", "rollback Refused", "rollback NotFound"}, args[0]+" "+failure.Reason)
+		if !isRejection && failure.Name != "check" {
+			h.t.Fatalf("unexpected failure: %+v\n%s", failure, strings.Join(h.log, "\n"))
+		}
+	}
 	for _, match := range plannedDeletion.FindAllStringSubmatch(result.Log, -1) {
 		for _, object := range h.observed {
 			if object.isDeleted || object.ref != match[1]+match[2] {
@@ -185,7 +230,7 @@ func (h *deletionHistory) runAndObserve(args ...string) {
 			}
 			parts := strings.Split(object.ref, "/")
 			kindAndName := path.Join(parts[len(parts)-2:]...)
-			isCovered := slices.ContainsFunc(patterns, func(pattern string) bool { return must(path.Match(pattern, kindAndName))(h.t) })
+			isCovered := slices.ContainsFunc(h.patterns, func(pattern string) bool { return must(path.Match(pattern, kindAndName))(h.t) })
 			isProtected := !strings.HasPrefix(kindAndName, "StatefulSet/") && !strings.HasPrefix(kindAndName, "ConfigMap/")
 			// The release has created both namespaces. What they hold is checked object by object.
 			isOwnNamespace := strings.HasPrefix(kindAndName, "Namespace/") && (args[0] == "destroy" || args[0] == "sweep")
@@ -193,6 +238,7 @@ func (h *deletionHistory) runAndObserve(args ...string) {
 		}
 	}
 	h.observeObjects()
+	return result
 }
 
 // observeObjects compares the live objects with the known ones, and returns those that the garbage collector has yet to delete.

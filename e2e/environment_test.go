@@ -130,14 +130,14 @@ type runResult struct {
 }
 
 // runGkeup runs gkeup until it exits or ctx is cancelled. It fails the test if the output contains
-// a secret, or if the JSON result contradicts the exit code.
+// a secret, or if the JSON result contradicts the exit code or its failures.
 func (e *testEnvironment) runGkeup(ctx context.Context, t testing.TB, args ...string) runResult {
 	var stdout, stderr bytes.Buffer
 	cmd := e.newCommand(ctx, binaryPath, append(slices.Clone(args), "-o", "json")...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	runErr := cmd.Run()
 	result := runResult{Stdout: stdout.String(), Log: stderr.String() + stdout.String()}
-	if err := json.Unmarshal(stdout.Bytes(), &result); ctx.Err() == nil && (err != nil || result.OK != (runErr == nil)) {
+	if err := json.Unmarshal(stdout.Bytes(), &result); ctx.Err() == nil && (err != nil || result.OK != (runErr == nil) || result.OK != (len(result.Failures) == 0)) {
 		t.Errorf("gkeup %v: exit error %v, ok=%t, decode error %v\n%s", args, runErr, result.OK, err, result.Log)
 	}
 	if err := e.checkSecretLeaks(result.Log); err != nil {
