@@ -1,0 +1,3 @@
+replicaCount: 1
+features: []
+hookPolicy: before-hook-creation
