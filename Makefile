@@ -5,8 +5,10 @@ export GKEUP := $(CURDIR)/bin/gkeup
 # Without these tags, gRPC's trace pages and kustomize's plugin loader keep all dead code in the binary.
 TAGS := grpcnotrace,kustomize_disable_go_plugin_support
 BUILD := go build -tags $(TAGS)
+# $(call TEST,NAME) is go test, with a summary of failures and a log in bin/test-NAME.json.
+TEST = $(CURDIR)/.tools/bin/gotestsum --hide-summary=skipped --jsonfile $(CURDIR)/bin/test-$(1).json --
 
-.PHONY: build demo sandbox test lint unit e2e chaos peers image real bench generate tools
+.PHONY: build demo sandbox test lint unit e2e chaos charts peers image real bench generate tools
 
 build:
 	$(BUILD) -ldflags '-s -w' -o bin/gkeup .
@@ -24,6 +26,7 @@ sandbox: build bin/sandbox tools
 	bin/sandbox serve
 
 test: lint unit e2e
+	@.tools/bin/gotestsum --format none --hide-summary=failed --raw-command -- cat bin/test-*.json
 
 lint:
 	@scripts/tools.sh linter checks
@@ -33,18 +36,24 @@ lint:
 	actionlint
 
 unit:
-	go test -tags $(TAGS) -race ./...
+	@scripts/tools.sh runner
+	$(call TEST,unit) -tags $(TAGS) -race ./...
 	node --test action/*.test.js
 
 # The scenarios drive a binary that has the race detector.
 e2e: tools
-	@scripts/tools.sh checks clients
+	@scripts/tools.sh runner checks clients
 	$(BUILD) -race -o bin/gkeup-race .
-	cd e2e && GKEUP=$(GKEUP)-race GORACE='atexit_sleep_ms=0 halt_on_error=1' go test -count=1 -timeout 40m ./...
+	cd e2e && GKEUP=$(GKEUP)-race GORACE='atexit_sleep_ms=0 halt_on_error=1' $(call TEST,e2e) -count=1 -timeout 40m ./...
 
 chaos: build tools
 	@scripts/tools.sh clients
 	cd e2e && GKEUP_CHAOS=full go test -count=1 -timeout 3h -v -run "Chaos|Converges|Growth|Property" .
+
+charts: build tools
+	@scripts/tools.sh clients
+	@test -d "$(CHARTS)" || { echo "usage: make charts CHARTS=DIRECTORY" >&2; exit 1; }
+	cd e2e && GKEUP_CHARTS="$(abspath $(CHARTS))" go test -count=1 -timeout 0 -v -run RealCharts .
 
 peers: build tools
 	@scripts/tools.sh peers

@@ -3,6 +3,7 @@
 #
 #   scripts/tools.sh kubernetes   the control plane and kubectl, for the sandbox
 #   scripts/tools.sh linter       golangci-lint
+#   scripts/tools.sh runner       gotestsum
 #   scripts/tools.sh checks       act, actionlint and, if there is none, node
 #   scripts/tools.sh clients      Helm, sops and age, for the scenarios
 #   scripts/tools.sh peers        gcloud, Terraform (providers in .tools/plugins) and kapp
@@ -11,6 +12,7 @@ set -eu
 
 KUBERNETES=1.34.3
 GOLANGCI_LINT=2.16.0
+GOTESTSUM=1.13.0
 NODE=26
 ACT=0.2.87
 ACTIONLINT=1.7.12
@@ -77,6 +79,10 @@ install_linter() {
 	build_from_source golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$GOLANGCI_LINT"
 }
 
+install_runner() {
+	build_from_source gotestsum gotest.tools/gotestsum "$GOTESTSUM"
+}
+
 install_checks() {
 	if [ -n "$conda" ]; then
 		install_from_conda "act actionlint" "act=$ACT" "actionlint=$ACTIONLINT"
@@ -118,17 +124,18 @@ install_peers() {
 	build_from_source kapp carvel.dev/kapp/cmd/kapp "$KAPP"
 }
 
-[ $# -gt 0 ] || exit_with_error "usage: tools.sh kubernetes|linter|checks|clients|peers|helmfile..."
+[ $# -gt 0 ] || exit_with_error "usage: tools.sh kubernetes|linter|runner|checks|clients|peers|helmfile..."
 mkdir -p "$tools/bin"
 for set; do
 	case $set in
 	kubernetes) pins=$KUBERNETES ;;
 	linter) pins="$GOLANGCI_LINT $(go env GOVERSION)" ;;
+	runner) pins=$GOTESTSUM ;;
 	checks) pins="$ACT $ACTIONLINT" ;;
 	clients) pins="$HELM $SOPS $AGE" ;;
 	peers) pins="$GCLOUD $TERRAFORM $GOOGLE_PROVIDER $KUBERNETES_PROVIDER $KAPP" ;;
 	helmfile) pins=$HELMFILE ;;
-	*) exit_with_error "unknown tool set $set; expected kubernetes, linter, checks, clients, peers or helmfile" ;;
+	*) exit_with_error "unknown tool set $set; expected kubernetes, linter, runner, checks, clients, peers or helmfile" ;;
 	esac
 	if [ "$(cat "$tools/$set.pins" 2>/dev/null)" != "$pins" ]; then
 		echo "Installing $set ($pins) in .tools" >&2
