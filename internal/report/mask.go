@@ -42,11 +42,11 @@ func (m *masker) maskJSON(key string, node any, scope maskScope) any {
 	switch node := node.(type) {
 	case string:
 		if IsIdentifierKey(key) {
-			scope = maskScope{Credential, Credential}
+			scope = identifierScope
 		}
 		return m.maskText(node, scope)
 	case int, int64, float64:
-		if text := fmt.Sprint(node); m.maskText(text, maskScope{max(scope.substring, MarkedValue), scope.word}) != text {
+		if text := fmt.Sprint(node); m.maskText(text, maskScope{substring: max(scope.substring, MarkedValue), word: scope.word}) != text {
 			return MaskedValue
 		}
 	case []any:
@@ -66,7 +66,7 @@ func (m *masker) maskField(field Field) Field {
 	if strings.HasPrefix(field.Path, "data.") {
 		key = "" // the key of a ConfigMap is arbitrary
 	}
-	if field.From != nil && !reflect.DeepEqual(m.maskJSON(key, field.To, maskScope{Credential, Credential}), field.To) {
+	if field.From != nil && !reflect.DeepEqual(m.maskJSON(key, field.To, identifierScope), field.To) {
 		field.From = MaskedValue // the value that a credential replaces is the previous credential
 	}
 	field.Path, field.From, field.To = m.maskName(field.Path), m.maskJSON(key, field.From, fieldScope), m.maskJSON(key, field.To, fieldScope)
@@ -89,7 +89,7 @@ func (m *masker) maskDrift(drift Drift) Drift {
 
 // maskMarkedText masks text that consists of names, such as a field path, but may have been filled from a secret input.
 func (m *masker) maskMarkedText(text string) string {
-	return m.maskText(text, maskScope{MarkedValue, nameScope.word})
+	return m.maskText(text, maskScope{substring: MarkedValue, word: nameScope.word})
 }
 
 func (m *masker) maskRevision(revision RevisionSummary) RevisionSummary {

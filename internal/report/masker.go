@@ -20,7 +20,7 @@ type Sensitivity uint8
 
 // The levels of Sensitivity, in ascending order.
 const (
-	// PublicValue, such as an image reference, is not masked for containing a value below Credential.
+	// PublicValue, such as a name or an image reference, is not masked for being or containing a value below Credential.
 	PublicValue Sensitivity = iota + 1
 	// SecretValue is held by a Secret. It is masked in free text and in field values, but not in names.
 	SecretValue
@@ -43,24 +43,41 @@ const (
 )
 
 // maskScope holds the lowest Sensitivity that is masked as a substring, and as a short word.
-type maskScope struct{ substring, word Sensitivity }
+type maskScope struct {
+	substring, word Sensitivity
+	// includesPublic also finds the values that are, or are inside, a PublicValue.
+	includesPublic bool
+}
 
 var (
-	nameScope  = maskScope{Credential, Credential + 1}
-	textScope  = maskScope{SecretValue, Credential + 1}
-	fieldScope = maskScope{SecretValue, MarkedValue}
-	logScope   = maskScope{SecretValue, SecretValue}
+	nameScope  = maskScope{substring: Credential, word: Credential + 1}
+	textScope  = maskScope{substring: SecretValue, word: Credential + 1}
+	fieldScope = maskScope{substring: SecretValue, word: MarkedValue}
+	logScope   = maskScope{substring: SecretValue, word: SecretValue}
+	// identifierScope applies to a field that holds a name.
+	identifierScope = maskScope{substring: Credential, word: Credential}
 )
+
+type registration struct {
+	value string
+	level Sensitivity
+}
+
+// patternLevel is the highest Sensitivity of a pattern, and whether it is a PublicValue too.
+type patternLevel struct {
+	level    Sensitivity
+	isPublic bool
+}
 
 // masker finds registered values in text, in time and memory that are linear in both.
 type masker struct {
-	values map[string]Sensitivity
+	values map[registration]bool
 	// unindexedValues are added to patterns by the next maskText.
-	unindexedValues []string
+	unindexedValues []registration
 	// patterns is keyed by a 64-bit hash, so that it retains no text. A collision only masks more.
-	patterns map[uint64]Sensitivity
+	patterns map[uint64]patternLevel
 	seed     maphash.Seed
-	// patternLengths holds the distinct lengths of the patterns that start with each prefix.
+	// patternLengths holds the distinct lengths of the patterns that start with each prefix, in ascending order.
 	patternLengths map[[minPatternLength]byte][]uint16
 	// hasPrefix filters the lookups in patternLengths by a hash of the prefix.
 	hasPrefix     [1 << 16]bool
@@ -69,25 +86,27 @@ type masker struct {
 
 func newMasker() *masker {
 	return &masker{
-		values: map[string]Sensitivity{}, patterns: map[uint64]Sensitivity{}, seed: maphash.MakeSeed(),
+		values: map[registration]bool{}, patterns: map[uint64]patternLevel{}, seed: maphash.MakeSeed(),
 		patternLengths: map[[minPatternLength]byte][]uint16{},
 	}
 }
 
-// addValue registers value, and reports whether that raised its Sensitivity.
+// addValue registers value, and reports whether it was new at level.
 func (m *masker) addValue(value string, level Sensitivity) bool {
-	if m.values[value] >= level || strings.TrimSpace(value) == "" {
+	entry := registration{value, level}
+	if m.values[entry] || strings.TrimSpace(value) == "" {
 		return false
 	}
-	m.values[value] = level
-	m.unindexedValues = append(m.unindexedValues, value)
+	m.values[entry] = true
+	m.unindexedValues = append(m.unindexedValues, entry)
 	return true
 }
 
 func (m *masker) updateIndex() {
-	for _, value := range m.unindexedValues {
-		level := m.values[value]
+	for _, entry := range m.unindexedValues {
+		value, level := entry.value, entry.level
 		if level == PublicValue {
+			m.raiseLevel(value, level)
 			m.addPattern(value, level)
 			continue
 		}
@@ -115,16 +134,17 @@ func (m *masker) addWordOrPattern(text string, level Sensitivity) {
 	}
 }
 
-func (m *masker) getLevel(pattern string) Sensitivity {
+func (m *masker) getLevel(pattern string) patternLevel {
 	return m.patterns[maphash.String(m.seed, pattern)]
 }
 
 func (m *masker) raiseLevel(pattern string, level Sensitivity) {
 	hash := maphash.String(m.seed, pattern)
-	m.patterns[hash] = max(m.patterns[hash], level)
+	previous := m.patterns[hash]
+	m.patterns[hash] = patternLevel{max(previous.level, level), previous.isPublic || level == PublicValue}
 }
 
-// addEncodings indexes the encodings that servers, templates and logs apply to value.
+// addEncodings indexes the forms in which servers quote value and programs log it. Free text has no provenance, so only a search finds them.
 func (m *masker) addEncodings(value string, level Sensitivity) {
 	inJSON, _ := json.Marshal(value) // a string always encodes
 	inGo := strconv.Quote(value)
@@ -153,8 +173,8 @@ func (m *masker) addPattern(pattern string, level Sensitivity) {
 		prefix := getPrefix(chunk)
 		m.raiseLevel(chunk, level)
 		m.hasPrefix[hashPrefix(prefix)] = true
-		if lengths := m.patternLengths[prefix]; !slices.Contains(lengths, uint16(len(chunk))) {
-			m.patternLengths[prefix] = append(lengths, uint16(len(chunk)))
+		if index, isListed := slices.BinarySearch(m.patternLengths[prefix], uint16(len(chunk))); !isListed {
+			m.patternLengths[prefix] = slices.Insert(m.patternLengths[prefix], index, uint16(len(chunk)))
 		}
 	}
 }
@@ -173,14 +193,15 @@ type Span struct{ Start, End int }
 
 // findSpans returns one span for each sequence of overlapping or adjacent matches in text.
 func (m *masker) findSpans(text string, scope maskScope) (spans []Span) {
-	if m.updateIndex(); len(text) < minPatternLength && m.getLevel(text) >= scope.substring {
+	m.updateIndex()
+	if len(text) < minPatternLength && scope.isMasked(m.getLevel(text), scope.substring, false) {
 		return []Span{{0, len(text)}}
 	}
 	publicEnd := 0
 	for start := range len(text) {
-		end := m.findWordEnd(text, start, scope.word, publicEnd)
+		end := m.findWordEnd(text, start, scope, publicEnd)
 		if start+minPatternLength <= len(text) && m.hasPrefix[hashPrefix(getPrefix(text[start:]))] {
-			end = max(end, m.findPatternEnd(text, start, scope.substring, &publicEnd))
+			end = max(end, m.findPatternEnd(text, start, scope, &publicEnd))
 		}
 		if last := len(spans) - 1; last >= 0 && start <= spans[last].End {
 			spans[last].End = max(spans[last].End, end)
@@ -206,32 +227,33 @@ func replaceSpans(text string, spans []Span) string {
 	return masked.String() + text[maskedEnd:]
 }
 
-// findPatternEnd returns the end of the longest pattern of at least minLevel at text[start:], or 0.
+// isMasked reports whether s masks a pattern where minLevel is the lowest that it masks.
+func (s maskScope) isMasked(pattern patternLevel, minLevel Sensitivity, isInPublicValue bool) bool {
+	isPublic := (pattern.isPublic || isInPublicValue) && !s.includesPublic
+	return pattern.level >= minLevel && (pattern.level == Credential || !isPublic)
+}
+
+// findPatternEnd returns the end of the longest pattern that scope masks at text[start:], or 0.
 // It advances publicEnd past a PublicValue that starts there.
-func (m *masker) findPatternEnd(text string, start int, minLevel Sensitivity, publicEnd *int) int {
-	secretEnd, credentialEnd := 0, 0
-	for _, length := range m.patternLengths[getPrefix(text[start:])] {
+func (m *masker) findPatternEnd(text string, start int, scope maskScope, publicEnd *int) (maskedEnd int) {
+	for _, length := range slices.Backward(m.patternLengths[getPrefix(text[start:])]) {
 		end := start + int(length)
 		if end > len(text) {
 			continue
 		}
-		switch level := m.getLevel(text[start:end]); {
-		case level == PublicValue:
+		pattern := m.getLevel(text[start:end])
+		if pattern.isPublic {
 			*publicEnd = max(*publicEnd, end)
-		case level == Credential:
-			credentialEnd = max(credentialEnd, end)
-		case level >= minLevel:
-			secretEnd = max(secretEnd, end)
+		}
+		if scope.isMasked(pattern, scope.substring, end <= *publicEnd) {
+			maskedEnd = max(maskedEnd, end)
 		}
 	}
-	if secretEnd <= *publicEnd {
-		return credentialEnd
-	}
-	return max(secretEnd, credentialEnd)
+	return maskedEnd
 }
 
-// findWordEnd returns the end of a short value of at least minLevel that is a whole word at text[start:], or 0.
-func (m *masker) findWordEnd(text string, start int, minLevel Sensitivity, publicEnd int) int {
+// findWordEnd returns the end of a short value that scope masks and that is a whole word at text[start:], or 0.
+func (m *masker) findWordEnd(text string, start int, scope maskScope, publicEnd int) int {
 	if !m.hasShortWords {
 		return 0
 	}
@@ -239,8 +261,8 @@ func (m *masker) findWordEnd(text string, start int, minLevel Sensitivity, publi
 		return 0
 	}
 	for end := min(start+minPatternLength-1, len(text)); end > start; end-- {
-		level := m.getLevel(text[start:end])
-		if next, _ := utf8.DecodeRuneInString(text[end:]); level >= minLevel && !isAlphanumeric(next) && (end > publicEnd || level == Credential) {
+		next, _ := utf8.DecodeRuneInString(text[end:])
+		if !isAlphanumeric(next) && scope.isMasked(m.getLevel(text[start:end]), scope.word, end <= publicEnd) {
 			return end
 		}
 	}

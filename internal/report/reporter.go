@@ -99,12 +99,13 @@ func (r *Reporter) RegisterSecret(value string) { r.RegisterValue(value, SecretV
 // A value shorter than 4 bytes matches only a whole word.
 func (r *Reporter) FindValues(text string, minLevel Sensitivity) []Span {
 	defer r.acquireLock()()
-	return r.masker.findSpans(text, maskScope{minLevel, minLevel})
+	return r.masker.findSpans(text, maskScope{substring: minLevel, word: minLevel, includesPublic: true})
 }
 
-// ContainsValue reports whether FindValues finds any.
+// ContainsValue reports whether FindValues finds a value that is not part of a PublicValue.
 func (r *Reporter) ContainsValue(text string, minLevel Sensitivity) bool {
-	return len(r.FindValues(text, minLevel)) > 0
+	defer r.acquireLock()()
+	return len(r.masker.findSpans(text, maskScope{substring: minLevel, word: minLevel})) > 0
 }
 
 // ContainsCredential reports whether text contains a Credential. One shorter than

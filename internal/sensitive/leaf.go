@@ -85,6 +85,16 @@ func (l leaf) formatValue() string {
 
 func (l leaf) isKey() bool { return l.path[len(l.path)-1] == keySegment }
 
+func (l leaf) isImage() bool { return l.path[len(l.path)-1] == "image" && l.isIdentifier() }
+
+// isName reports whether l is a name, an image reference, a key of a Secret or ConfigMap, or a reference to such a key.
+func (l leaf) isName() bool {
+	if l.isKey() {
+		return slices.Contains(dataKeys, l.path[0])
+	}
+	return l.isIdentifier() || l.path[len(l.path)-1] == "key" && slices.Contains(l.path, "valueFrom")
+}
+
 // isIdentifier reports whether l is a map key, a name or an image reference.
 func (l leaf) isIdentifier() bool {
 	return l.isKey() || report.IsIdentifierKey(l.path[len(l.path)-1]) && !slices.Contains(dataKeys, l.path[0])

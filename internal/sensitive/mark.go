@@ -21,7 +21,10 @@ import (
 // The list also has PATH#START:END for each byte range of a value that is only partly secret.
 const MarkAnnotation = "gkeup/sensitive-fields"
 
-// maxMarkLength keeps the mark far below the server's 256 KiB for all annotations. An object with a longer mark gets none.
+// allFields is the entry of a mark that covers every value but names: which of them hold a secret is unknown.
+const allFields = "*"
+
+// maxMarkLength keeps the mark far below the server's 256 KiB for all annotations. A longer one becomes allFields.
 const maxMarkLength = 64 << 10
 
 // spanPattern matches the suffix of an entry of a mark that has a byte range.
@@ -33,20 +36,38 @@ type Registry interface {
 	FindValues(text string, minLevel report.Sensitivity) []report.Span
 }
 
-// MarkObject returns desired with a mark of the fields that contain a secret input of registry, in any encoding.
-// It searches the rendered object, so it also finds values that a chart or a kustomization has copied.
+// MarkObject returns desired with the fields that contain a secret input of registry added to its mark.
+// That is complete for plain manifests, in which a secret is only substituted. For templates, see ListDifferences.
 func MarkObject(desired *unstructured.Unstructured, registry Registry) *unstructured.Unstructured {
-	paths, _ := readMark(desired)
+	var entries []string
 	visitLeaves(desired, func(l leaf) {
-		minLevel := report.SecretInput
-		if l.isIdentifier() {
-			minLevel = report.Credential
-		}
-		if spans := registry.FindValues(l.formatValue(), minLevel); len(spans) > 0 {
-			paths = append(paths, formatEntries(l, spans)...)
+		if spans := findSecrets(l, registry); len(spans) > 0 {
+			entries = append(entries, formatEntries(l, spans)...)
 		}
 	})
-	return setMark(desired, paths)
+	return AddMark(desired, entries)
+}
+
+// findSecrets returns the secret parts of l. A name often contains a word of an encrypted file, such as
+// "postgres", so only a credential counts there, and a secret that ends with the whole tag of an image.
+func findSecrets(l leaf, registry Registry) []report.Span {
+	text := l.formatValue()
+	if !l.isIdentifier() {
+		return registry.FindValues(text, report.SecretInput)
+	}
+	if tagStart := strings.LastIndexByte(text, ':') + 1; l.isImage() && tagStart > 0 {
+		spans := registry.FindValues(text, report.SecretInput)
+		if last := len(spans) - 1; last >= 0 && spans[last].Start <= tagStart && spans[last].End == len(text) {
+			return spans
+		}
+	}
+	return registry.FindValues(text, report.Credential)
+}
+
+// AddMark returns object with entries, which come from ListDifferences, added to its mark.
+func AddMark(object *unstructured.Unstructured, entries []string) *unstructured.Unstructured {
+	existing, _ := readMark(object)
+	return setMark(object, append(existing, entries...))
 }
 
 // formatEntries returns the entries of a mark for l, with one for each distinct part of its value among spans.
@@ -75,6 +96,7 @@ func ReconcileMark(desired, live *unstructured.Unstructured) (compared, written 
 		return desired, desired
 	}
 	liveValues, liveFields := map[any]bool{}, readMarkedFields(live)
+	delete(liveFields, allFields)
 	liveFields.visitMarkedLeaves(live, func(l leaf) { liveValues[l.value] = true })
 	visitLeaves(desired, func(l leaf) {
 		if liveValues[l.value] && liveFields.hasLeaf(l) {
@@ -118,7 +140,8 @@ func (m markedFields) hasLeaf(l leaf) bool {
 		return false
 	}
 	_, isMarked := m[l.formatPath()]
-	return isMarked
+	_, hasAllFields := m[allFields]
+	return isMarked || hasAllFields && (l.isImage() || !l.isIdentifier())
 }
 
 // getSpans omits the ranges that a manual edit has left outside the value of l.
@@ -126,6 +149,14 @@ func (m markedFields) getSpans(l leaf) []report.Span {
 	return slices.DeleteFunc(slices.Clone(m[l.formatPath()]), func(span report.Span) bool {
 		return span.Start < 0 || span.Start >= span.End || span.End > len(l.formatValue())
 	})
+}
+
+// listSecretParts returns the text of each of getSpans.
+func (m markedFields) listSecretParts(l leaf) (parts []string) {
+	for _, span := range m.getSpans(l) {
+		parts = append(parts, l.formatValue()[span.Start:span.End])
+	}
+	return parts
 }
 
 func (m markedFields) visitMarkedLeaves(object *unstructured.Unstructured, visit func(leaf)) {
@@ -142,8 +173,11 @@ func (m markedFields) visitMarkedLeaves(object *unstructured.Unstructured, visit
 func setMark(object *unstructured.Unstructured, paths []string) *unstructured.Unstructured {
 	slices.Sort(paths)
 	mark, _ := json.Marshal(append([]string{}, slices.Compact(paths)...)) // strings always encode
-	if len(mark) > maxMarkLength || len(paths) == 0 && !hasFreeFormFields(object) {
+	if len(paths) == 0 && !hasFreeFormFields(object) {
 		return removeMark(object)
+	}
+	if len(mark) > maxMarkLength {
+		return setMark(object, []string{allFields})
 	}
 	return kube.WithField(object, string(mark), "metadata", "annotations", MarkAnnotation)
 }

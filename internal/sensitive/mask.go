@@ -54,14 +54,34 @@ func omitSpans(mark any) any {
 }
 
 // RedactObject returns the content of object without its mark, and with the values of a Secret and of marked
-// fields masked. The result may share maps with object.
+// fields masked whole. The result may share maps with object.
 func RedactObject(object *unstructured.Unstructured) map[string]any {
-	values := sensitiveValues{leaves: map[any]bool{}}
+	values := newSensitiveValues()
 	readMarkedFields(object).visitMarkedLeaves(object, values.addLeaf)
+	return values.redactObject(object)
+}
+
+// RedactSecretBytes is RedactObject for a digest: it keeps the public part of a field that is only partly secret.
+func RedactSecretBytes(object *unstructured.Unstructured) map[string]any {
+	values, marked := newSensitiveValues(), readMarkedFields(object)
+	marked.visitMarkedLeaves(object, func(l leaf) {
+		values.addLeaf(l)
+		var replacements []string
+		for _, part := range marked.listSecretParts(l) {
+			replacements = append(replacements, part, report.MaskedValue)
+		}
+		if replacements != nil {
+			values.leaves[l.value] = strings.NewReplacer(replacements...).Replace(l.formatValue())
+		}
+	})
+	return values.redactObject(object)
+}
+
+func (v *sensitiveValues) redactObject(object *unstructured.Unstructured) map[string]any {
 	content := removeMark(object).Object
 	for key, annotation := range kube.GetMap(content, "metadata.annotations") {
 		if l := (leaf{[]string{"metadata", "annotations", key}, annotation}); l.isObjectCopy() {
-			values.addLeaf(l)
+			v.addLeaf(l)
 		}
 	}
 	for _, key := range dataKeys {
@@ -69,12 +89,12 @@ func RedactObject(object *unstructured.Unstructured) map[string]any {
 			content = kube.WithValue(content, maskAllValues(content[key]), key)
 		}
 	}
-	content, _ = values.maskNode(content).(map[string]any)
+	content, _ = v.maskNode(content).(map[string]any)
 	return content
 }
 
 // RegisterValues adds to registry the values of object that must be masked in messages and logs: the data
-// of a Secret and the marked fields. It registers image references as public. object may be nil.
+// of a Secret and the marked fields. It registers the other names and images as public. object may be nil.
 func RegisterValues(registry Registry, object *unstructured.Unstructured) {
 	if object == nil {
 		return
@@ -91,43 +111,54 @@ func RegisterValues(registry Registry, object *unstructured.Unstructured) {
 			registry.RegisterValue(text, report.SecretValue)
 		}
 	}
+	registry.RegisterValue(object.GetName(), report.PublicValue)
+	registry.RegisterValue(object.GetNamespace(), report.PublicValue)
 	marked := readMarkedFields(object)
-	marked.visitMarkedLeaves(object, func(l leaf) {
-		registry.RegisterValue(l.formatValue(), report.MarkedValue)
-		for _, span := range marked.getSpans(l) {
-			registry.RegisterValue(l.formatValue()[span.Start:span.End], report.MarkedValue)
+	_, hasAllFields := marked[allFields]
+	delete(marked, allFields)
+	visitLeaves(object, func(l leaf) {
+		switch {
+		case marked.hasLeaf(l):
+			for _, text := range append(marked.listSecretParts(l), l.formatValue()) {
+				registry.RegisterValue(text, report.MarkedValue)
+			}
+		case l.isName():
+			registry.RegisterValue(l.formatValue(), report.PublicValue)
+		case hasAllFields && l.isFreeForm(kube.GetGroupKind(object)):
+			registry.RegisterValue(l.formatValue(), report.SecretValue)
 		}
 	})
-	for _, container := range kube.ListContainers(kube.GetPodSpec(object)) {
-		registry.RegisterValue(kube.GetField[string](container, "image"), report.PublicValue)
-	}
 }
 
 // sensitiveValues is the set of leaf values to mask in the diff of one object. Matching by value
 // is independent of how a diff addresses list items, and covers the copies that the server derives.
 type sensitiveValues struct {
-	leaves map[any]bool
+	// leaves has the text that replaces each value.
+	leaves map[any]string
 	// identifiers are the sensitive map keys and item names, which also occur in field paths.
 	identifiers []string
 }
 
+func newSensitiveValues() *sensitiveValues { return &sensitiveValues{leaves: map[any]string{}} }
+
 func (v *sensitiveValues) addLeaf(l leaf) {
-	if v.leaves[l.value] = true; l.isIdentifier() {
+	v.leaves[l.value] = report.MaskedValue
+	if l.isIdentifier() {
 		v.identifiers = append(v.identifiers, l.formatValue())
 	}
 }
 
-// collectSensitiveValues returns the marked values of both objects, and each value of
-// unknown origin that the other object does not have as a public value.
+// collectSensitiveValues returns the marked values of both objects, the old values of the fields that desired
+// marks, and each value of unknown origin that the other object does not have as a public value.
 func collectSensitiveValues(live, desired *unstructured.Unstructured) *sensitiveValues {
-	values := &sensitiveValues{leaves: map[any]bool{}}
+	values, desiredFields := newSensitiveValues(), readMarkedFields(desired)
 	isPublic := map[any]bool{}
 	var unknownValues []any
 	classifyLeaves := func(object *unstructured.Unstructured, isUnknown func(leaf) bool) {
 		marked := readMarkedFields(object)
 		visitLeaves(object, func(l leaf) {
 			switch {
-			case l.isObjectCopy() || marked.hasLeaf(l):
+			case l.isObjectCopy() || marked.hasLeaf(l) || desiredFields.hasLeaf(l):
 				values.addLeaf(l)
 			case isUnknown(l):
 				unknownValues = append(unknownValues, l.value)
@@ -143,7 +174,9 @@ func collectSensitiveValues(live, desired *unstructured.Unstructured) *sensitive
 		classifyLeaves(live, newUnknownOriginPredicate(live))
 	}
 	for _, value := range unknownValues {
-		values.leaves[value] = values.leaves[value] || !isPublic[value]
+		if !isPublic[value] {
+			values.leaves[value] = report.MaskedValue
+		}
 	}
 	return values
 }
@@ -153,9 +186,7 @@ func newUnknownOriginPredicate(live *unstructured.Unstructured) func(leaf) bool 
 	kind := kube.GetGroupKind(live)
 	paths, isMarked := readMark(live)
 	// `kubectl rollout undo` restores the pod template of a StatefulSet or DaemonSet, but not the mark.
-	isMarkCurrent := isMarked && !slices.ContainsFunc(kube.GetMaps(live.Object, "metadata.managedFields"), func(entry map[string]any) bool {
-		return entry["manager"] == "kubectl" && entry["subresource"] == nil
-	})
+	isMarkCurrent := isMarked && !slices.ContainsFunc(kube.ListManagers(live), func(m kube.Manager) bool { return m.Name == "kubectl" && m.Subresource == "" })
 	// A manual edit can move a marked list item to another index.
 	markedLists := map[string]bool{}
 	for _, path := range paths {
@@ -174,8 +205,8 @@ func (v *sensitiveValues) maskNode(node any) any {
 	}
 	switch typed := node.(type) {
 	case string, int64, float64:
-		if v.leaves[node] {
-			return report.MaskedValue
+		if replacement := v.leaves[node]; replacement != "" {
+			return replacement
 		}
 	case []any:
 		masked := make([]any, len(typed))
@@ -197,7 +228,7 @@ func (v *sensitiveValues) maskNode(node any) any {
 func (v *sensitiveValues) maskOldValue(from, to any) any {
 	fromText, _ := from.(string)
 	toText, _ := to.(string)
-	if !strings.Contains(fromText, "\n") || !v.leaves[fromText] || toText == "" || v.leaves[toText] {
+	if !strings.Contains(fromText, "\n") || v.leaves[fromText] == "" || toText == "" || v.leaves[toText] != "" {
 		return v.maskNode(from)
 	}
 	isPublicLine := map[string]bool{}

@@ -164,3 +164,45 @@ func TestRegisterValues_MasksSecretPartAfterRunWithoutInput(t *testing.T) {
 	RegisterValues(reporter, kube.WithField(written, "short", "data", "header")) // a manual edit
 	assertEqual(t, "not a Bearer token: ***", reporter.FinishRun(&report.Failure{Message: "not a Bearer token: hunter2"}).Failures[0].Message)
 }
+
+func TestMarkObject_MarksImageWithSecretTag(t *testing.T) {
+	reporter := report.NewReporter()
+	for _, value := range []string{"postgres", "build-4711", "private/app:1"} {
+		reporter.RegisterSecretInput(value)
+	}
+	for image, isMarked := range map[string]bool{"postgres:17": false, "postgres": false, "app:build-4711": true, "private/app:1": true} {
+		redacted := RedactObject(MarkObject(parseObject(t, widget+"spec: {image: '"+image+"'}"), reporter))
+		assertEqual(t, isMarked, kube.GetField[string](redacted, "spec.image") == report.MaskedValue)
+	}
+}
+
+func TestListDifferences(t *testing.T) {
+	object := parseObject(t, widget+`spec: {same: a, file: "a: 1\nb: x9 f3a\n", size: 7, tenant-a: b, list: [{name: a}]}`)
+	probe := parseObject(t, widget+`spec: {same: a, file: "a: 1\nb: x8 e3a\n", size: 8, tenant-b: b, list: [{name: a}]}`)
+	assertEqual(t, []string{"spec/file", "spec/file#8:14", "spec/size", "spec/tenant-a", "spec/tenant-a/~key"}, ListDifferences(object, probe))
+
+	unknown := AddMark(parseObject(t, widget+"spec: {name: a, image: b, size: 7}"), ListDifferences(object, nil))
+	assertEqual(t, map[string]any{"name": "a", "image": "***", "size": "***"}, kube.GetMap(RedactObject(unknown), "spec"))
+}
+
+func TestMaskFields_MasksOldValueOfNewlyMarkedField(t *testing.T) {
+	live, desired := parseAndMark(t, configMap+"data: {a: derived-old}"), AddMark(parseObject(t, configMap+"data: {a: derived-new}"), []string{"data/a"})
+	actual := MaskFields([]report.Field{{Path: "data.a", From: "derived-old", To: "derived-new"}}, live, desired)
+	assertEqual(t, []report.Field{{Path: "data.a", From: "***", To: "***", Sensitive: true}}, actual)
+}
+
+func TestRedactSecretBytes_KeepsTheRestOfAField(t *testing.T) {
+	for _, password := range []string{"hunter2", "a-longer-password"} {
+		object := parseAndMark(t, configMap+fmt.Sprintf(`data: {a: %s, b: "login %[1]s, %[1]s; allow 10.0.0.0/16"}`, password), password)
+		assertEqual(t, map[string]any{"a": "***", "b": "login ***, ***; allow 10.0.0.0/16"}, kube.GetMap(RedactSecretBytes(object), "data"))
+	}
+}
+
+func TestRegisterValues_KeepsPublicNamesReadable(t *testing.T) {
+	reporter := report.NewReporter()
+	RegisterValues(reporter, parseObject(t, secret+`stringData: {values.yaml: "secret: shop-login\nkey: api-token\nnamespace: tenant\npassword: hunter2"}`))
+	RegisterValues(reporter, parseObject(t, pod+"metadata: {namespace: tenant}, "+
+		"spec: {containers: [{args: [hunter2], env: [{name: A, valueFrom: {secretKeyRef: {name: shop-login, key: api-token}}}]}]}"))
+	const message = "couldn't find key api-token in Secret tenant/shop-login: "
+	assertEqual(t, message+"***", reporter.FinishRun(&report.Failure{Message: message + "hunter2"}).Failures[0].Message)
+}
