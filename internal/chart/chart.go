@@ -5,15 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"path/filepath"
 	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/manifest"
 	"github.com/gkeup/gkeup/internal/registry"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/task"
@@ -26,15 +27,18 @@ type Spec struct {
 	Ref    report.Ref
 	Source report.Source
 	// Values are merged in order, so the last takes precedence.
-	Values []Values
-	// ParseTemplate returns the objects in the text that the file templatePath rendered.
-	ParseTemplate func(templatePath, text string) ([]kube.Object, error)
+	Values []manifest.ChartValues
+	// Parser is nil for a chart that only RenderText renders.
+	Parser Parser
+	// DecryptValues is as manifest.Set.DecryptDefaultValues.
+	DecryptValues func(path string, content []byte) (values []manifest.ChartValues, isSkipped bool, err error)
 }
 
-// Values is one values file, or the inline values. Content has the types of loader.LoadValues.
-type Values struct {
-	Source  report.Source
-	Content map[string]any
+// Parser converts the text that the file templatePath rendered to objects.
+type Parser interface {
+	ParseTemplate(templatePath, text string) ([]kube.Object, error)
+	// ParseProbe omits the objects that it cannot parse, and has no side effect.
+	ParseProbe(templatePath, text string) []kube.Object
 }
 
 // Chart is a loaded chart with validated values. It is immutable, so it can be rendered repeatedly and concurrently.
@@ -45,20 +49,25 @@ type Chart struct {
 	// Warnings are the problems that do not prevent rendering.
 	Warnings []string
 
-	tree   *chart.Chart
+	tree *chart.Chart
+	// values are the user's, merged, in the types that templates receive.
 	values map[string]any
+	// secretPaths is a hash of the paths in values that hold a secret input, or "" if there is none.
+	secretPaths string
+	yamlCache   yamlCache
 }
 
 // LoadChart loads the chart of spec with its dependencies, and validates its values.
 // It returns an error that wraps ErrOffline, or failures at spec.Source.
 func (l *Loader) LoadChart(ctx context.Context, spec Spec) (_ *Chart, err error) {
 	c := &Chart{Spec: spec}
-	for _, values := range spec.Values {
-		c.values = loader.MergeMaps(c.values, values.Content)
-	}
-	if c.tree, err = l.loadTree(ctx, spec.Location, c.values, 0); err != nil {
+	if c.tree, err = l.loadTree(ctx, spec.Location, c.mergeValues(), 0); err != nil {
 		return nil, c.wrapLoadError(err)
 	}
+	if err := c.decryptDefaults(c.tree); err != nil {
+		return nil, err
+	}
+	c.values, c.secretPaths = c.resolveValues(func(secret string) string { return secret }), hashSecretPaths(c.mergeValues())
 	if c.tree.Metadata.Type == "library" {
 		return nil, c.newFailure("name an application chart that depends on it", "%s is a library chart", c.tree.Name())
 	}
@@ -100,6 +109,10 @@ func (c *Chart) wrapLoadError(err error) error {
 // renderedFile is the output of one template, or the content of one file in crds/.
 type renderedFile struct{ path, text string }
 
+var fileHashSeed = maphash.MakeSeed()
+
+func (f renderedFile) computeHash() uint64 { return maphash.String(fileHashSeed, f.text) }
+
 func (c *Chart) listCRDFiles() (files []renderedFile) {
 	for _, crd := range c.tree.CRDObjects() {
 		files = append(files, renderedFile{filepath.ToSlash(crd.Filename), string(crd.File.Data)})
@@ -108,13 +121,13 @@ func (c *Chart) listCRDFiles() (files []renderedFile) {
 	return files
 }
 
-// parseFiles returns the objects of files in order, with their Template and Source. It returns none if ParseTemplate is nil.
+// parseFiles returns the objects of files in order, with their Template and Source. It returns none if Parser is nil.
 func (c *Chart) parseFiles(ctx context.Context, files []renderedFile) ([]kube.Object, error) {
-	if c.ParseTemplate == nil {
+	if c.Parser == nil {
 		return nil, nil
 	}
 	objectsByFile, err := task.MapConcurrently(ctx, files, func(file renderedFile) ([]kube.Object, error) {
-		objects, err := c.ParseTemplate(file.path, file.text)
+		objects, err := c.Parser.ParseTemplate(file.path, file.text)
 		for i := range objects {
 			objects[i].Template, objects[i].Source = file.path, c.Source
 			replaceNullStrings(objects[i])

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -26,12 +25,9 @@ type Cluster struct {
 	apiVersions common.VersionSet
 	// isNamespacedByKind holds the kinds that the run's CRDs define.
 	isNamespacedByKind map[schema.GroupKind]bool
-	lookups            resultCache[lookupKey, map[string]any]
-}
-
-type lookupKey struct {
-	resource        kube.Resource
-	namespace, name string
+	// getObject returns the content of an object or nil, or a list if the key has no name. It is nil if there is no cluster.
+	getObject func(context.Context, lookupKey) (map[string]any, error)
+	contents  resultCache[lookupKey, map[string]any]
 }
 
 // NewCluster returns the view through client, whose discovery must be current. With a nil client, the cluster has the
@@ -46,6 +42,7 @@ func NewCluster(client *kube.Client, kubeVersion string, mask func(string)) (*Cl
 		c.kubeVersion = *parsed
 	}
 	if client != nil {
+		c.getObject = c.requestObject
 		c.addKinds(client.GetDiscovery().ListServedKinds())
 		return c, nil
 	}
@@ -106,69 +103,67 @@ func (c *Cluster) isNamespaced(kind schema.GroupKind) bool {
 	return !kube.IsClusterScoped(kind)
 }
 
-// lookUp implements the template function lookup. An absent object is an empty map, and an empty name returns a list.
-func (c *Cluster) lookUp(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-	if c.client == nil {
-		return map[string]any{}, nil
-	}
-	versionedKind := schema.FromAPIVersionAndKind(apiVersion, kind)
-	resource, err := c.client.GetDiscovery().GetResource(versionedKind)
-	if err != nil {
-		if _, isInRun := c.isNamespacedByKind[versionedKind.GroupKind()]; isInRun {
-			return map[string]any{}, nil
-		}
-		return nil, err
-	}
-	content, err := c.readContent(ctx, lookupKey{resource, namespace, name})
-	if content == nil {
-		return map[string]any{}, err
-	}
-	return runtime.DeepCopyJSON(content), nil // templates can modify it
-}
-
 // getLiveContent returns the content of the live object with the identity of object, or nil. The caller must not modify it.
 func (c *Cluster) getLiveContent(ctx context.Context, object kube.Object) (map[string]any, error) {
-	resource, err := c.client.GetDiscovery().GetResource(object.GroupVersionKind())
-	if err != nil || object.GetName() == "" {
-		return nil, nil //nolint:nilerr // a kind that is not served has no objects; the planner reports it
+	if object.GetName() == "" || c.client != nil && !c.isServed(object.GroupVersionKind()) { // the planner reports the kind
+		return nil, nil
 	}
-	content, err := c.readContent(ctx, lookupKey{resource, object.GetNamespace(), object.GetName()})
+	content, err := c.readContent(ctx, lookupKey{object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()})
 	if err != nil {
 		return nil, object.WrapRequestError("cannot read the generated values of the live object", err)
 	}
 	return content, nil
 }
 
-// readContent returns the object of key or nil, or the list if key has no name.
+func (c *Cluster) isServed(kind schema.GroupVersionKind) bool {
+	_, err := c.client.GetDiscovery().GetResource(kind)
+	return err == nil
+}
+
+// readContent returns the result of getObject, which it calls once for each key. The caller must not modify it.
 func (c *Cluster) readContent(ctx context.Context, key lookupKey) (map[string]any, error) {
-	return c.lookups.getOrCompute(key, func() (map[string]any, error) {
-		if key.name != "" {
-			object, err := c.client.GetObject(ctx, key.resource, key.namespace, key.name)
-			if object == nil {
-				return nil, err
+	if c.getObject == nil {
+		return nil, nil
+	}
+	kind := schema.FromAPIVersionAndKind(key.APIVersion, key.Kind)
+	if _, isInRun := c.isNamespacedByKind[kind.GroupKind()]; isInRun && c.client != nil && !c.isServed(kind) {
+		return nil, nil
+	}
+	return c.contents.getOrCompute(key, func() (map[string]any, error) {
+		content, err := c.getObject(ctx, key)
+		for _, item := range append(kube.GetMaps(content, "items"), content) {
+			for _, value := range kube.GetMap(item, "data") {
+				if key.isSecret() {
+					c.mask(decodeBase64(value))
+				}
 			}
-			c.maskSecretData(key.resource, object.Object)
-			return object.Object, nil
 		}
-		objects, _, err := c.client.ListObjects(ctx, kube.Query{Resource: key.resource, Namespace: key.namespace})
-		if err != nil {
-			return nil, err
-		}
-		items := make([]any, len(objects))
-		for i, object := range objects {
-			c.maskSecretData(key.resource, object.Object)
-			items[i] = object.Object
-		}
-		return map[string]any{"apiVersion": key.resource.GroupVersion().String(), "kind": key.resource.Kind + "List", "metadata": map[string]any{}, "items": items}, nil
+		return content, err
 	})
 }
 
-func (c *Cluster) maskSecretData(resource kube.Resource, content map[string]any) {
-	if resource.GroupKind() == kube.Secret {
-		for _, value := range kube.GetMap(content, "data") {
-			c.mask(decodeBase64(value))
-		}
+// requestObject implements getObject with client.
+func (c *Cluster) requestObject(ctx context.Context, key lookupKey) (map[string]any, error) {
+	resource, err := c.client.GetDiscovery().GetResource(schema.FromAPIVersionAndKind(key.APIVersion, key.Kind))
+	if err != nil {
+		return nil, err
 	}
+	if key.Name != "" {
+		object, err := c.client.GetObject(ctx, resource, key.Namespace, key.Name)
+		if object == nil {
+			return nil, err
+		}
+		return object.Object, nil
+	}
+	objects, _, err := c.client.ListObjects(ctx, kube.Query{Resource: resource, Namespace: key.Namespace})
+	if err != nil {
+		return nil, err
+	}
+	items := make([]any, len(objects))
+	for i, object := range objects {
+		items[i] = object.Object
+	}
+	return map[string]any{"apiVersion": key.APIVersion, "kind": key.Kind + "List", "metadata": map[string]any{}, "items": items}, nil
 }
 
 // decodeBase64 returns "" unless value is a string in base64.

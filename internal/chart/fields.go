@@ -70,68 +70,96 @@ func (f objectField) getText(value any) string {
 	return text
 }
 
-// listFields returns the fields of objects, sorted by object and path. CRDs are large and hold only one
-// kind of generated value, the CA of a conversion webhook, so their schemas are omitted.
-func listFields(objects []kube.Object) (list []objectField) {
-	for index, object := range objects {
-		fields := map[string]field{}
-		if isCRD(object) {
-			addFields(fields, "/spec/conversion", kube.GetMap(object.Object, "spec.conversion"), nil)
-			addFields(fields, "/metadata", kube.GetMap(object.Object, "metadata"), nil)
-		} else {
-			fields = getFields(object.Object)
+// isMetadata reports whether f is a name, a label or an annotation.
+func (f objectField) isMetadata() bool { return strings.Contains(f.path, "/metadata/") }
+
+// isPodAnnotation reports whether f is an annotation of a pod template, which charts change to restart the pods.
+func (f objectField) isPodAnnotation() bool {
+	return strings.Contains(f.path, "/template/metadata/annotations/")
+}
+
+// getID identifies f from one revision to the next. The unnamed items of a list share one ID, because an insertion shifts them.
+func (f objectField) getID() string {
+	segments := strings.Split(f.path, "/")
+	for i, segment := range segments {
+		if _, err := strconv.Atoi(segment); err == nil && segments[1] != "data" {
+			segments[i] = "*"
 		}
-		for _, path := range slices.Sorted(maps.Keys(fields)) {
-			list = append(list, objectField{field: fields[path], object: object, objectIndex: index, path: path})
-		}
+	}
+	return f.object.GetRef().String() + " " + strings.Join(segments, "/")
+}
+
+// getObjectFields is getFields for an object. CRDs are large and hold only one kind
+// of generated value, the CA of a conversion webhook, so their schemas are omitted.
+func getObjectFields(object kube.Object) map[string]field {
+	if !isCRD(object) {
+		return getFields(object.Object)
+	}
+	fields := map[string]field{}
+	addFields(fields, "/spec/conversion", kube.GetMap(object.Object, "spec.conversion"), nil)
+	addFields(fields, "/metadata", kube.GetMap(object.Object, "metadata"), nil)
+	return fields
+}
+
+// listObjectFields returns the fields of objects[index], sorted by path.
+func listObjectFields(objects []kube.Object, index int) (list []objectField) {
+	fields := getObjectFields(objects[index])
+	for _, path := range slices.Sorted(maps.Keys(fields)) {
+		list = append(list, objectField{field: fields[path], object: objects[index], objectIndex: index, path: path})
 	}
 	return list
 }
 
-// listDifferentFields returns the fields of objects that have another value in otherObjects. Objects are paired by index.
-func listDifferentFields(objects, otherObjects []kube.Object) (different []objectField) {
-	type key struct {
-		objectIndex int
-		path        string
+// listFields returns the fields of objects, sorted by object and path.
+func listFields(objects []kube.Object) (list []objectField) {
+	for index := range objects {
+		list = append(list, listObjectFields(objects, index)...)
 	}
-	otherValues := map[key]any{}
-	for _, other := range listFields(otherObjects) {
-		otherValues[key{other.objectIndex, other.path}] = other.value
-	}
-	for _, f := range listFields(objects) {
-		if f.otherValue = otherValues[key{f.objectIndex, f.path}]; f.otherValue != f.value {
-			different = append(different, f)
+	return list
+}
+
+// listDifferentFields returns the fields of objects that have another value in the counterpart at the same index, if that is not zero.
+func listDifferentFields(objects, counterparts []kube.Object) (different []objectField) {
+	for index, counterpart := range counterparts {
+		if counterpart.Unstructured == nil || counterpart.Unstructured == objects[index].Unstructured {
+			continue
+		}
+		otherFields := getObjectFields(counterpart)
+		for _, f := range listObjectFields(objects, index) {
+			if f.otherValue = otherFields[f.path].value; f.otherValue != f.value {
+				different = append(different, f)
+			}
 		}
 	}
 	return different
 }
 
-// listDependentFields returns the fields of current that depend on the time of revision, or on a generated
-// value that is not in fixedValues. It finds them by rendering again with other values and another time.
-func (r renderer) listDependentFields(ctx context.Context, revision Revision, current *output, fixedValues generatedValues) ([]objectField, error) {
-	if !current.isTimeUsed && len(mergeValues(fixedValues, current.values)) == len(fixedValues) {
-		return nil, nil
+// setFields returns objects in which each of fields has its otherValue. It copies the objects that it changes.
+func setFields(objects []kube.Object, fields []objectField) []kube.Object {
+	objects = slices.Clone(objects)
+	copiedFields := map[int]map[string]field{}
+	for _, f := range fields {
+		if copiedFields[f.objectIndex] == nil {
+			objects[f.objectIndex].Unstructured = objects[f.objectIndex].DeepCopy()
+			copiedFields[f.objectIndex] = getObjectFields(objects[f.objectIndex])
+		}
+		copiedFields[f.objectIndex][f.path].setValue(f.otherValue)
 	}
-	other, err := r.renderObjects(ctx, revision.shiftTime(), fixedValues, current.values)
-	if err != nil {
-		return nil, err
-	}
-	return listDifferentFields(current.objects, other.objects), nil
+	return objects
 }
 
-// readLiveValues sets the liveValue of fields, which are grouped by object. It reads the objects concurrently.
+// readLiveValues sets the liveValue of fields. It reads their objects concurrently.
 func (r renderer) readLiveValues(ctx context.Context, fields []objectField) error {
-	var groups [][]objectField
-	for start, end := 0, 1; start < len(fields); end++ {
-		if end == len(fields) || fields[end].objectIndex != fields[start].objectIndex {
-			groups, start = append(groups, fields[start:end]), end
-		}
+	indexesByObject := map[int][]int{}
+	for i, f := range fields {
+		indexesByObject[f.objectIndex] = append(indexesByObject[f.objectIndex], i)
 	}
-	return task.ForEach(ctx, groups, func(group []objectField) error {
-		content, err := r.cluster.getLiveContent(ctx, group[0].object)
+	return task.ForEach(ctx, slices.Sorted(maps.Keys(indexesByObject)), func(objectIndex int) error {
+		indexes := indexesByObject[objectIndex]
+		content, err := r.cluster.getLiveContent(ctx, fields[indexes[0]].object)
 		liveFields := getFields(content)
-		for i := range group {
-			group[i].liveValue = liveFields[group[i].path].value
+		for _, i := range indexes {
+			fields[i].liveValue = liveFields[fields[i].path].value
 		}
 		return err
 	})

@@ -3,6 +3,7 @@ package chart
 import (
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"text/template"
 	"time"
 
@@ -19,45 +21,43 @@ import (
 const (
 	// maxGeneratedValueCount limits the calls of recorded functions in one render.
 	maxGeneratedValueCount = 2000
-	// minSecretLength is the length from which a random string is masked, and can be recognized in a field.
+	// minSecretLength is the length from which a generated value is masked, and can be recognized in a field.
 	minSecretLength = 8
+	// textSignature is the call.Signature of textFunctions.
+	textSignature = "randText"
 )
 
 // The template functions whose results are recorded.
 var (
-	// randomFunctions return a value that their arguments only describe. Any earlier result is as good as a new one.
-	randomFunctions = []string{"randAlphaNum", "randAlpha", "randAscii", "randNumeric", "randBytes", "randInt", "uuidv4", "genPrivateKey"}
-	// derivedFunctions return a value that contains their arguments.
+	// textFunctions return a random string. Each can replay the result of another, of any length.
+	textFunctions = []string{"randAlphaNum", "randAlpha", "randAscii", "randNumeric"}
+	// randomFunctions return a value that their arguments only describe.
+	randomFunctions = append([]string{"randBytes", "randInt", "uuidv4", "genPrivateKey"}, textFunctions...)
+	// derivedFunctions return a value that contains their arguments, so it is generated again when they change.
 	derivedFunctions = []string{
 		"genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey", "genSignedCert", "genSignedCertWithKey",
 		"bcrypt", "htpasswd", "encryptAES", "shuffle", "ago",
 	}
+	getSprigFunctions = sync.OnceValue(sprig.TxtFuncMap)
 )
 
-// generatedValues holds results as JSON, by the key "FUNCTION ARGUMENT_HASH ORDINAL FILE".
-type generatedValues map[string]json.RawMessage
-
-func isRandomKey(key string) bool {
+// isRandom reports whether key, a call.Signature or an ordinal key, is that of one of randomFunctions.
+func isRandom(key string) bool {
 	function, _, _ := strings.Cut(key, " ")
-	return slices.Contains(randomFunctions, function)
+	return function == textSignature || slices.Contains(randomFunctions, function)
 }
 
-// filterValues returns a new map with the entries of values for which shouldKeep is true.
-func filterValues(values generatedValues, shouldKeep func(key string, value json.RawMessage) bool) generatedValues {
-	filtered := generatedValues{}
-	for key, value := range values {
-		if shouldKeep(key, value) {
-			filtered[key] = value
-		}
+// results holds what one call returned, as JSON, by the index of scope.identifyCall.
+type results map[string]json.RawMessage
+
+// isSecret reports whether r is too long to be only a suffix of a name, a minute of a schedule or the like.
+func (r results) isSecret() bool {
+	length := 0
+	for _, value := range r {
+		text, certificate := decodeValue(value)
+		length += max(len(text+certificate.Key), 1)
 	}
-	return filtered
-}
-
-func mergeValues(base, overrides generatedValues) generatedValues {
-	merged := generatedValues{}
-	maps.Copy(merged, base)
-	maps.Copy(merged, overrides)
-	return merged
+	return length >= minSecretLength
 }
 
 // decodeValue returns the text of a string, or the two PEM blocks of a certificate. The other results are empty.
@@ -87,90 +87,128 @@ func isDueForRenewal(text string, now time.Time) bool {
 
 // generator records and replays the function results of one render. It is not safe for concurrent use.
 type generator struct {
-	// recorded holds the results to replay, and is not modified. used receives every result of this render.
-	recorded, used generatedValues
-	// excluded holds results that a new value must differ from, if the function has another.
-	excluded generatedValues
-	mask     func(string)
-	// files is the stack of the template files that are executing.
-	files      []fileScope
-	isTimeUsed bool
+	scopeTracker
+	input renderInput
+	// output receives the calls and their results.
+	output    *output
+	mask      func(string)
+	callCount int
 }
 
-// fileScope counts the equal calls in one execution of a file. Each execution counts from 0, so a
-// checksum annotation that includes the template of a Secret hashes the values that this Secret has.
-type fileScope struct {
-	path       string
-	callCounts map[string]int
+// invocation is one call of a recorded function.
+type invocation struct {
+	call      call
+	index     string
+	name      string
+	function  reflect.Value
+	arguments []reflect.Value
+	// ordinalKey is "FUNCTION ARGUMENT_HASH ORDINAL FILE", under which State.OrdinalValues has the result.
+	ordinalKey string
 }
 
-// getFunctions returns the replacements of the non-deterministic functions. The function now returns revisionTime.
-func (g *generator) getFunctions(revisionTime time.Time) template.FuncMap {
+// getFunctions returns the replacements of the non-deterministic functions.
+func (g *generator) getFunctions() template.FuncMap {
 	functions := template.FuncMap{
-		enterFunction: func(path string) string {
-			g.files = append(g.files, fileScope{path, map[string]int{}})
-			return ""
-		},
-		leaveFunction: func() string {
-			g.files = g.files[:len(g.files)-1]
-			return ""
-		},
 		"now": func() time.Time {
-			g.isTimeUsed = true
-			return revisionTime
+			g.output.isTimeUsed = true
+			return g.input.revision.Time
 		},
-		"keys": listSortedKeys, "values": listSortedValues, "toYaml": encodeYAML,
+		"keys": listSortedKeys, "values": listSortedValues,
 	}
-	originals := sprig.TxtFuncMap()
 	for _, name := range slices.Concat(randomFunctions, derivedFunctions) {
-		original := reflect.ValueOf(originals[name]) // Sprig's certificate type is not exported
+		original := reflect.ValueOf(getSprigFunctions()[name]) // Sprig's certificate type is not exported
 		functions[name] = reflect.MakeFunc(original.Type(), func(arguments []reflect.Value) []reflect.Value {
-			return g.replayOrCall(name, original, arguments)
+			value, err := g.getResult(g.newInvocation(name, original, arguments))
+			if err != nil {
+				panic(err) // text/template returns it as an error
+			}
+			return decodeResults(original.Type(), value)
 		}).Interface()
+	}
+	if g.input.variation != nil {
+		functions["buildCustomCert"] = buildUncheckedCertificate()
 	}
 	return functions
 }
 
-// replayOrCall returns the recorded result of this call of function, or else calls it and records the result.
-func (g *generator) replayOrCall(name string, function reflect.Value, arguments []reflect.Value) []reflect.Value {
-	key := g.getNextKey(name, arguments)
-	value, found := g.used[key]
-	if !found {
-		value = g.recorded[key]
-	}
-	result := reflect.New(function.Type().Out(0))
-	if json.Unmarshal(value, result.Interface()) != nil {
-		const maxAttemptCount = 32
-		for range maxAttemptCount {
-			results := function.Call(arguments)
-			if len(results) == 2 && !results[1].IsNil() {
-				return results
-			}
-			result.Elem().Set(results[0])
-			if value, _ = json.Marshal(result.Interface()); string(value) != string(g.excluded[key]) { // strings and integers always encode
-				break
-			}
-		}
-	}
-	if g.used[key] = value; len(g.used) > maxGeneratedValueCount {
-		panic(fmt.Errorf("more generated values than the limit of %d", maxGeneratedValueCount)) // text/template returns it as an error
-	}
-	maskValue(value, g.mask)
-	if function.Type().NumOut() == 2 {
-		return []reflect.Value{result.Elem(), reflect.Zero(function.Type().Out(1))}
+// decodeResults returns the results of a function of functionType that returns value and no error.
+func decodeResults(functionType reflect.Type, value json.RawMessage) []reflect.Value {
+	result := reflect.New(functionType.Out(0))
+	_ = json.Unmarshal(value, result.Interface()) // the signature of a call implies its type
+	if functionType.NumOut() == 2 {
+		return []reflect.Value{result.Elem(), reflect.Zero(functionType.Out(1))}
 	}
 	return []reflect.Value{result.Elem()}
 }
 
-func (g *generator) getNextKey(name string, arguments []reflect.Value) string {
+// buildUncheckedCertificate returns a buildCustomCert that accepts the invalid certificates of a probe.
+func buildUncheckedCertificate() any {
+	functionType := reflect.TypeOf(getSprigFunctions()["buildCustomCert"])
+	return reflect.MakeFunc(functionType, func(arguments []reflect.Value) []reflect.Value {
+		return decodeResults(functionType, encodeJSON(map[string]string{"Cert": decodeBase64(arguments[0].String()), "Key": decodeBase64(arguments[1].String())}))
+	}).Interface()
+}
+
+func (g *generator) newInvocation(name string, function reflect.Value, arguments []reflect.Value) invocation {
 	hash := sha256.New()
 	for _, argument := range arguments {
 		fmt.Fprintf(hash, "%#v\n", argument.Interface())
 	}
-	call, file := fmt.Sprintf("%s %.8x", name, hash.Sum(nil)), g.files[len(g.files)-1]
-	file.callCounts[call]++
-	return fmt.Sprintf("%s %d %s", call, file.callCounts[call], file.path)
+	signature, file := fmt.Sprintf("%s %.8x", name, hash.Sum(nil)), g.current.file
+	in := invocation{name: name, function: function, arguments: arguments, ordinalKey: fmt.Sprintf("%s %d %s", signature, file.countCall(signature), file.path)}
+	if slices.Contains(textFunctions, name) {
+		signature = textSignature
+	}
+	in.call, in.index = g.current.identifyCall(signature)
+	return in
 }
+
+// getResult returns the result that in had earlier in this render, or else one that it records.
+func (g *generator) getResult(in invocation) (value json.RawMessage, err error) {
+	used := g.output.values[in.call]
+	if value, isRepeated := used[in.index]; isRepeated {
+		return value, nil
+	}
+	if g.callCount++; g.callCount > maxGeneratedValueCount {
+		return nil, fmt.Errorf("more generated values than the limit of %d", maxGeneratedValueCount)
+	}
+	if g.input.variation != nil {
+		value = g.input.variation.getResult(in, g.input.recorded[in.call][in.index])
+	} else if value, err = g.replayOrCall(in); err != nil {
+		return nil, err
+	}
+	if used == nil {
+		used = results{}
+		g.output.calls, g.output.values[in.call] = append(g.output.calls, in.call), used
+	}
+	used[in.index] = value
+	return value, nil
+}
+
+func (g *generator) replayOrCall(in invocation) (json.RawMessage, error) {
+	value := g.input.recorded[in.call][in.index]
+	if value == nil && g.input.ordinalValues[in.ordinalKey] != nil {
+		value = g.input.ordinalValues[in.ordinalKey]
+		g.output.ordinalKeys[in.call] = append(g.output.ordinalKeys[in.call], in.ordinalKey)
+	}
+	if value == nil {
+		returned := in.function.Call(in.arguments)
+		if err, isError := returned[len(returned)-1].Interface().(error); isError {
+			return nil, err
+		}
+		value = encodeJSON(returned[0].Interface())
+	}
+	maskValue(value, g.mask)
+	return value, nil
+}
+
+// encodeJSON encodes value, which consists of strings and numbers and so has no error.
+func encodeJSON(value any) json.RawMessage {
+	encoded, _ := json.Marshal(value)
+	return encoded
+}
+
+func encodeBase64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
 // listSortedKeys replaces Sprig's keys, which follows the random iteration order of a map.
 func listSortedKeys(dictionaries ...map[string]any) []string {

@@ -2,34 +2,39 @@ package chart
 
 import (
 	"fmt"
+	"hash/fnv"
 	"path"
+	"regexp"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 )
 
-// The functions that instrumentTemplates inserts. All of them return "".
+// The functions that instrumentTemplates inserts. The first three return the value of scopeVariable, and siteFunction returns "".
 const (
-	enterFunction = "gkeupEnterFile"
-	leaveFunction = "gkeupLeaveFile"
-	stepFunction  = "gkeupCountStep"
+	enterFileFunction     = "gkeupEnterFile"
+	enterTemplateFunction = "gkeupEnterTemplate"
+	enterLoopFunction     = "gkeupEnterLoop"
+	siteFunction          = "gkeupEnterSite"
+	// scopeVariable is declared again in each loop, so the template language ends its scopes.
+	scopeVariable = "$gkeupScope"
+)
+
+var (
+	// sitePattern matches an action that may generate a value, itself or in a template whose name it captures.
+	sitePattern = regexp.MustCompile(`(?:^|[\s(|=])(?:(?:include|template|block)\b\s*("[^"]*")?|tpl|rand[A-Z]|gen[A-Z]|uuidv4|bcrypt|htpasswd|encryptAES|shuffle|ago)`)
+	// variablePattern matches the first variable that an action declares, and the comma after a loop's key.
+	variablePattern        = regexp.MustCompile(`^(?:range\s+)?(\$\w+)\s*(,|:?=)`)
+	nonAlphanumericPattern = regexp.MustCompile(`[^A-Za-z0-9]+`)
 )
 
 // instrumentTemplates inserts calls into the templates of current and its subcharts, because a template function
-// cannot see which file calls it, and a loop cannot be cancelled. It changes neither the output nor a line number.
+// cannot see from where it is called, and a loop cannot be cancelled. It changes neither the output nor a line number.
 func instrumentTemplates(current *chart.Chart) {
 	templates := make([]*common.File, len(current.Templates)) // the aliases of a subchart share the original
 	for i, file := range current.Templates {
-		text := insertStepCalls(string(file.Data))
-		if !strings.HasPrefix(path.Base(file.Name), "_") {
-			leaveDelimiter := "{{"
-			if strings.HasSuffix(text, "{") {
-				leaveDelimiter = " {{- "
-			}
-			text = fmt.Sprintf("{{%s %q}}%s%s%s}}", enterFunction, path.Join(current.ChartFullPath(), file.Name), text, leaveDelimiter, leaveFunction)
-		}
-		templates[i] = &common.File{Name: file.Name, Data: []byte(text)}
+		templates[i] = &common.File{Name: file.Name, Data: []byte(instrumentText(path.Join(current.ChartFullPath(), file.Name), string(file.Data)))}
 	}
 	current.Templates = templates
 	for _, subchart := range current.Dependencies() {
@@ -37,37 +42,105 @@ func instrumentTemplates(current *chart.Chart) {
 	}
 }
 
-// insertStepCalls returns text with a call of stepFunction in each loop iteration and before each call of a template.
-func insertStepCalls(text string) string {
+// action is the text of a template from {{ to }}.
+type action struct {
+	precedingText, text string
+	// body starts at the first word of text.
+	body string
+	// site identifies an action that sitePattern matches within its file. It is "" for another action.
+	site string
+}
+
+func (a action) isComment() bool { return strings.HasPrefix(a.body, "/*") }
+
+func (a action) hasKeyword(keyword string) bool {
+	rest, found := strings.CutPrefix(a.body, keyword)
+	return found && strings.IndexAny(rest, " \t\r\n(\"`}") == 0
+}
+
+// instrumentText returns the text of the file at filePath with a scope for the file, each named template and each loop iteration.
+func instrumentText(filePath, text string) string {
+	actions, rest := splitActions(text)
+	assignSites(actions)
 	var result strings.Builder
-	for {
-		start := strings.Index(text, "{{")
-		if start < 0 {
-			return result.String() + text
+	fmt.Fprintf(&result, "{{%s := %s %q}}", scopeVariable, enterFileFunction, filePath)
+	for i, a := range actions {
+		result.WriteString(a.precedingText)
+		leftDelimiter, rightDelimiter := "{{", "}}" // an inserted action trims the white space that a would trim
+		if strings.HasPrefix(a.text, "{{-") {
+			leftDelimiter = "{{- "
 		}
-		end := start + getActionLength(text[start:])
-		action := text[start:end]
-		body := strings.TrimLeft(action, "{- \t\r\n")
-		result.WriteString(text[:start])
+		if strings.HasSuffix(a.text, "-}}") {
+			rightDelimiter = " -}}"
+		}
+		if a.site != "" {
+			fmt.Fprintf(&result, "%s%s %s %q}}", leftDelimiter, siteFunction, scopeVariable, a.site)
+		}
+		result.WriteString(a.text)
 		switch {
-		case hasKeyword(body, "range") && strings.HasSuffix(action, "-}}"):
-			result.WriteString(action + "{{" + stepFunction + " -}}")
-		case hasKeyword(body, "range"):
-			result.WriteString(action + "{{" + stepFunction + "}}")
-		case !hasKeyword(body, "template") && !strings.Contains(body, `include "`):
-			result.WriteString(action)
-		case strings.HasPrefix(action, "{{-"):
-			result.WriteString("{{- " + stepFunction + "}}" + action)
-		default:
-			result.WriteString("{{" + stepFunction + "}}" + action)
+		case a.hasKeyword("range"):
+			fmt.Fprintf(&result, "{{%s := %s %[1]s %[3]s .%[4]s", scopeVariable, enterLoopFunction, getLoopKey(a), rightDelimiter)
+		case (a.hasKeyword("define") || a.hasKeyword("block")) && !isBodyEmpty(actions[i+1:]):
+			fmt.Fprintf(&result, "{{%s := %s%s", scopeVariable, enterTemplateFunction, rightDelimiter)
 		}
-		text = text[end:]
+	}
+	return result.String() + rest
+}
+
+// getLoopKey returns the variable that holds the key or the index in the range action a, or 0 if it declares none.
+func getLoopKey(a action) string {
+	if match := variablePattern.FindStringSubmatch(a.body); match != nil && match[2] == "," {
+		return match[1]
+	}
+	return "0"
+}
+
+// isBodyEmpty reports whether the template that starts with actions has none but comments. An empty one must stay so, or it would replace an earlier one.
+func isBodyEmpty(actions []action) bool {
+	for _, a := range actions {
+		if !a.isComment() {
+			return a.hasKeyword("end")
+		}
+	}
+	return true
+}
+
+// assignSites sets the site of actions from what edits elsewhere in the file leave unchanged: the text before the action in its
+// line, its variable, and the names of its own and of the called template. Equal ones are told apart by their position.
+func assignSites(actions []action) {
+	indexesByLabel, definition := map[string][]int{}, ""
+	for i, a := range actions {
+		if a.hasKeyword("define") {
+			definition = strings.TrimRight(a.body, " -}")
+		} else if match := sitePattern.FindStringSubmatch(a.body); match != nil && !a.isComment() {
+			line := a.precedingText[strings.LastIndexByte(a.precedingText, '\n')+1:]
+			label := definition + match[1] + nonAlphanumericPattern.ReplaceAllString(line+variablePattern.FindString(a.body), "")
+			indexesByLabel[label] = append(indexesByLabel[label], i)
+		}
+	}
+	for label, indexes := range indexesByLabel {
+		for position, i := range indexes {
+			hash := fnv.New32a()
+			fmt.Fprint(hash, label)
+			if len(indexes) > 1 {
+				fmt.Fprintln(hash, position, len(indexes), actions[i].precedingText)
+			}
+			actions[i].site = fmt.Sprintf("%x", hash.Sum32())
+		}
 	}
 }
 
-func hasKeyword(body, keyword string) bool {
-	rest, found := strings.CutPrefix(body, keyword)
-	return found && strings.IndexAny(rest, " \t\r\n(") == 0
+// splitActions returns the actions of text, and the text after the last.
+func splitActions(text string) (actions []action, rest string) {
+	for {
+		start := strings.Index(text, "{{")
+		if start < 0 {
+			return actions, text
+		}
+		end := start + getActionLength(text[start:])
+		actions = append(actions, action{precedingText: text[:start], text: text[start:end], body: strings.TrimLeft(text[start:end], "{- \t\r\n")})
+		text = text[end:]
+	}
 }
 
 // getActionLength returns the length of the action at the start of text, or len(text) if it is not closed.

@@ -29,19 +29,20 @@ func drawTemplate(t *rapid.T, depth int) string {
 	return text.String()
 }
 
-func TestInsertStepCalls_KeepsOutputAndLineCount(t *testing.T) {
+func TestInstrumentText_KeepsOutputAndLineCount(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		executeTemplate := func(text string) string {
-			functions := template.FuncMap{"include": func(name string) string { return name }, stepFunction: func() string { return "" }}
+			functions := template.FuncMap{"include": func(name string) string { return name }}
+			new(scopeTracker).addFunctions(t.Context(), functions)
 			var output strings.Builder
-			parsed, err := template.New("test").Funcs(functions).Parse(`{{define "b"}}b{{end}}` + text + ".")
+			parsed, err := template.New("test").Funcs(functions).Parse(text)
 			if err != nil || parsed.Execute(&output, nil) != nil {
 				t.Fatalf("cannot execute %q: %v", text, err)
 			}
 			return output.String()
 		}
-		original := drawTemplate(t, 3)
-		instrumented := insertStepCalls(original)
+		original := `{{define "b"}}` + strings.ReplaceAll(drawTemplate(t, 1), `template "b"`, "1") + `{{end}}` + drawTemplate(t, 3) + "."
+		instrumented := instrumentText("a.yaml", original)
 		if actual, expected := executeTemplate(instrumented), executeTemplate(original); actual != expected || strings.Count(original, "\n") != strings.Count(instrumented, "\n") {
 			t.Fatalf("%q renders %q, expected %q as from %q", instrumented, actual, expected, original)
 		}

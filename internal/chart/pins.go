@@ -14,8 +14,10 @@ import (
 	"github.com/gkeup/gkeup/internal/kube"
 )
 
-// pin keeps the live value of an adopted field that depends on a generated value which cannot be recovered, such
-// as a certificate or a hash. It applies for as long as the chart renders the same value for that field.
+const changedFieldCause = "the rest of that field changes too, so the value cannot be kept"
+
+// pin overrides a field for as long as the chart renders the same value for it. It keeps the live value of an adopted
+// field whose generated value cannot be recovered, such as a certificate or a hash, or the value that the next run renders.
 type pin struct {
 	Object       string          `json:"object"`
 	Path         string          `json:"path"`
@@ -23,9 +25,8 @@ type pin struct {
 	LiveValue    json.RawMessage `json:"liveValue"`
 }
 
-func newPin(f objectField) pin {
-	liveValue, _ := json.Marshal(f.liveValue) // a scalar always encodes
-	return pin{f.object.GetRef().String(), f.path, computeValueHash(f.value), liveValue}
+func newPin(f objectField, value any) pin {
+	return pin{f.object.GetRef().String(), f.path, computeValueHash(f.value), encodeJSON(value)}
 }
 
 func computeValueHash(value any) string {
@@ -47,11 +48,11 @@ func (f objectField) isPinnedBy(p pin) bool {
 	return p.Path == f.path && p.Object == f.object.GetRef().String()
 }
 
-// applyPins writes the live values of pins into objects, and returns the pins that apply. A certificate, its
-// key and its CA are only valid together, so no pin with a PEM block applies once one of their fields has changed.
-func applyPins(objects []kube.Object, pins []pin) (applied []pin) {
+// applyPins returns objects with the values of pins, and the pins that apply. A certificate, its key and
+// its CA are only valid together, so no pin with a PEM block applies once one of their fields has changed.
+func applyPins(objects []kube.Object, pins []pin) (_ []kube.Object, applied []pin) {
 	if len(pins) == 0 {
-		return nil
+		return objects, nil
 	}
 	allFields, fields, isPEMChanged := listFields(objects), make([]objectField, len(pins)), false
 	for i, p := range pins {
@@ -60,19 +61,19 @@ func applyPins(objects []kube.Object, pins []pin) (applied []pin) {
 			isPEMChanged = isPEMChanged || p.getPEM() != "" && computeValueHash(fields[i].value) != p.RenderedHash
 		}
 	}
+	var pinned []objectField
 	for i, p := range pins {
-		var liveValue any
-		if computeValueHash(fields[i].value) == p.RenderedHash && (!isPEMChanged || p.getPEM() == "") && kubejson.Unmarshal(p.LiveValue, &liveValue) == nil {
-			fields[i].setValue(liveValue)
-			applied = append(applied, p)
+		isValid := computeValueHash(fields[i].value) == p.RenderedHash && (!isPEMChanged || p.getPEM() == "")
+		if isValid && kubejson.Unmarshal(p.LiveValue, &fields[i].otherValue) == nil {
+			pinned, applied = append(pinned, fields[i]), append(applied, p)
 		}
 	}
-	return applied
+	return setFields(objects, pinned), applied
 }
 
-// createPins pins the live fields of current that depend on the time or on a generated value outside recovered, and applies the pins.
-func (r renderer) createPins(ctx context.Context, revision Revision, current *output, recovered generatedValues) ([]pin, error) {
-	fields, err := r.listDependentFields(ctx, revision, current, recovered)
+// pinLiveFields returns pins for the live fields of current that depend on the inputs of v, which have no stored value.
+func (r renderer) pinLiveFields(ctx context.Context, current *output, v variation) ([]pin, error) {
+	fields, err := r.listDependentFields(ctx, current, v)
 	if err == nil {
 		err = r.readLiveValues(ctx, fields)
 	}
@@ -81,18 +82,39 @@ func (r renderer) createPins(ctx context.Context, revision Revision, current *ou
 	for _, f := range fields {
 		switch {
 		case f.liveValue == nil || f.liveValue == f.value:
-		case strings.Contains(f.path, "/metadata/") || hasSameAffixes(f.getText(f.value), f.getText(f.otherValue), f.getText(f.liveValue)):
-			pins = append(pins, newPin(f))
+		case f.isMetadata() || hasSameAffixes(f.getText(f.value), f.getText(f.otherValue), f.getText(f.liveValue)):
+			pins = append(pins, newPin(f, f.liveValue))
 		default:
-			errs = append(errs, r.newOverwriteFailure(f))
+			errs = append(errs, r.newOverwriteFailure(f, changedFieldCause))
 		}
 	}
-	pins = applyPins(current.objects, pins)
-	if err := errors.Join(errs...); err != nil || revision.IsInstall {
-		return pins, err
+	return pins, errors.Join(errs...)
+}
+
+// pinLiveChecksums returns pins for the annotations of pod templates that depend on a secret, unless pins leave a change in a ConfigMap or a
+// Secret. Helm generates other values for a checksum than for the Secret that it covers, so the live checksum cannot be reproduced.
+func (r renderer) pinLiveChecksums(ctx context.Context, current *output, pins []pin) (checksumPins []pin, err error) {
+	checksums, err := r.listDependentFields(ctx, current, variation{hasCall: selectAllCalls, hasSecrets: true})
+	checksums = slices.DeleteFunc(checksums, func(f objectField) bool { return !f.isPodAnnotation() || slices.ContainsFunc(pins, f.isPinnedBy) })
+	if err != nil || len(checksums) == 0 {
+		return nil, err
 	}
-	checksumPins, err := r.listChecksumPins(ctx, current.objects)
-	return append(pins, applyPins(current.objects, checksumPins)...), err
+	objects, _ := applyPins(current.objects, pins)
+	data := slices.DeleteFunc(listFields(objects), func(f objectField) bool {
+		return !hasData(f.object) || !strings.HasPrefix(f.path, "/data/") || isHook(f.object)
+	})
+	if err := errors.Join(r.readLiveValues(ctx, data), r.readLiveValues(ctx, checksums)); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(data, func(f objectField) bool { return f.liveValue != f.value }) {
+		return nil, nil
+	}
+	for _, f := range checksums {
+		if f.liveValue != nil && f.liveValue != f.value {
+			checksumPins = append(checksumPins, newPin(f, f.liveValue))
+		}
+	}
+	return checksumPins, nil
 }
 
 // hasSameAffixes reports whether liveText has the constant prefix and suffix that the renders first and second share.
@@ -111,22 +133,17 @@ func hasSameAffixes(first, second, liveText string) bool {
 	return strings.HasPrefix(liveText, prefix[:strings.LastIndexAny(prefix, delimiters)+1]) && (index < 0 || strings.HasSuffix(liveText, suffix[index:]))
 }
 
-// updatePins applies pins to current, and returns those that still apply. It returns a failure for a pinned field of a Secret
-// that has changed and still depends on a random value, as its difference from probe shows: the live value would be lost.
-func (r renderer) updatePins(pins []pin, current, probe *output) ([]pin, error) {
-	if len(pins) == 0 {
-		return nil, nil
+// checkPins returns a failure for each pinned field of a Secret that has changed and still depends on a random value: the live value would be lost.
+func (r renderer) checkPins(ctx context.Context, current *output, pins []pin) error {
+	if _, applied := applyPins(current.objects, pins); len(applied) == len(pins) {
+		return nil
 	}
-	var errs []error
-	for _, f := range listDifferentFields(current.objects, probe.objects) {
+	fields, err := r.listDependentFields(ctx, current, variation{hasCall: func(c call) bool { return isRandom(c.Signature) }})
+	errs := []error{err}
+	for _, f := range fields {
 		if index := slices.IndexFunc(pins, f.isPinnedBy); index >= 0 && f.isSecretData() && pins[index].RenderedHash != computeValueHash(f.value) {
-			errs = append(errs, r.newOverwriteFailure(f))
+			errs = append(errs, r.newOverwriteFailure(f, changedFieldCause))
 		}
 	}
-	return applyPins(current.objects, pins), errors.Join(errs...)
-}
-
-func (r renderer) newOverwriteFailure(f objectField) error {
-	return r.chart.newFailure(fmt.Sprintf("set the live value explicitly in the values, or replace every generated value with regenerate: Chart/%s", r.chart.Ref.Name),
-		"%s would overwrite a generated value in %s of %s: the rest of that field changes too, so the value cannot be kept", f.object.Template, f.path, f.object.GetRef())
+	return errors.Join(errs...)
 }

@@ -2,101 +2,91 @@ package chart
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-// preserveLiveValues keeps a new revision from replacing the generated values that live objects hold: those of an adopted
-// Helm release, and those whose key has changed because a template was edited. It updates state.Values and state.Pins,
-// and returns the output for them, and the values that it took from live objects.
-func (r renderer) preserveLiveValues(ctx context.Context, state *State, current *output) (_ *output, recovered generatedValues, err error) {
-	probe := current // an output in which every random value is new
-	if r.Previous != nil && slices.ContainsFunc(slices.Collect(maps.Keys(current.values)), isRandomKey) {
-		derivedValues := filterValues(state.Values, func(key string, _ json.RawMessage) bool { return !isRandomKey(key) })
-		if probe, err = r.renderObjects(ctx, state.Revision, derivedValues, current.values); err != nil {
-			return nil, nil, err
+// listLiveFields returns the fields of each of calls, with their live values.
+func (a *assignment) listLiveFields(ctx context.Context, calls []call) (map[call][]objectField, error) {
+	var fields []objectField
+	var owners []call
+	for _, c := range calls {
+		for _, f := range a.index.listFields(a.fields[c]) {
+			fields, owners = append(fields, f), append(owners, c)
 		}
 	}
-	recovered, replaced, err := r.recoverRandomValues(ctx, probe)
-	if err != nil {
-		return nil, nil, err
+	err := a.readLiveValues(ctx, fields)
+	fieldsByCall := map[call][]objectField{}
+	for i, f := range fields {
+		fieldsByCall[owners[i]] = append(fieldsByCall[owners[i]], f)
 	}
-	previousValues := state.Values
-	state.Values = mergeValues(mergeValues(state.Values, replaced), recovered)
-	if !maps.EqualFunc(previousValues, state.Values, slices.Equal) {
-		if current, err = r.renderObjects(ctx, state.Revision, state.Values, nil); err != nil {
-			return nil, nil, err
-		}
-	}
-	if r.Previous == nil {
-		state.Pins, err = r.createPins(ctx, state.Revision, current, recovered)
-	} else {
-		state.Pins, err = r.updatePins(state.Pins, current, probe)
-	}
-	return current, recovered, err
+	return fieldsByCall, err
 }
 
-// recoverRandomValues matches the fields that contain a random string of probe against the live objects. recovered has the
-// live values to use. replaced has a new value for each key whose stored value now belongs to another call.
-func (r renderer) recoverRandomValues(ctx context.Context, probe *output) (recovered, replaced generatedValues, err error) {
-	tokens := listTokens(probe.values)
-	if len(tokens) == 0 {
-		return nil, nil, nil
+// isNew reports whether c has generated its value in this run.
+func (a *assignment) isNew(c call) bool {
+	return a.sources[c] == nil && a.current.ordinalKeys[c] == nil
+}
+
+// recoverLiveValues gives each new random string the value that a live object has in its place, as after
+// a Helm install or the loss of the state. It returns those calls.
+func (a *assignment) recoverLiveValues(ctx context.Context) (isRecovered map[call]bool, err error) {
+	tokens := slices.DeleteFunc(listTokens(a.current), func(t token) bool { return !a.isNew(t.call) })
+	tokensByField := map[string][]token{}
+	var calls []call
+	for _, t := range tokens {
+		for id := range a.fields[t.call] {
+			tokensByField[id] = append(tokensByField[id], t)
+		}
+		calls = append(calls, t.call)
 	}
-	allFields := listFields(probe.objects)
-	fields := slices.DeleteFunc(slices.Clone(allFields), func(f objectField) bool {
-		_, index := findFirstToken(f.getText(f.value), tokens)
-		return index < 0
-	})
-	if err := r.readLiveValues(ctx, fields); err != nil {
-		return nil, nil, err
+	calls = slices.Compact(calls)
+	fieldsByCall, err := a.listLiveFields(ctx, calls)
+	if err != nil {
+		return nil, err
 	}
-	var stored generatedValues
-	if r.Previous != nil {
-		stored = r.Previous.Values
-	}
-	recovered, replaced = generatedValues{}, generatedValues{}
-	for _, f := range fields {
-		for key, value := range matchTokens(f.getText(f.value), f.getText(f.liveValue), tokens) {
-			// A live value that was never stored, in place of one that was, is a manual edit, which the plan reverts.
-			if recovered[key] == nil && (stored[key] == nil || containsValue(stored, value)) {
-				recovered[key] = value
+	replacements, isRecovered := map[call]results{}, map[call]bool{}
+	for _, c := range calls {
+		recovered := maps.Clone(a.current.values[c])
+		for _, f := range fieldsByCall[c] {
+			if a.isAssigned(f.getID()) {
+				continue
+			}
+			for t, text := range matchTokens(f.getText(f.value), f.getText(f.liveValue), tokensByField[f.getID()]) {
+				if t.call == c {
+					recovered[t.index] = encodeJSON(text)
+					replacements[c], isRecovered[c] = recovered, true
+				}
 			}
 		}
 	}
-	for _, t := range tokens {
-		// A call that was inserted into a file takes the ordinal of a later one, whose value may now come from lookup.
-		storedText, _ := decodeValue(stored[t.key])
-		if storedText != "" && recovered[t.key] == nil && hasText(fields, t.text) && (containsValue(recovered, stored[t.key]) || hasText(allFields, storedText)) {
-			replaced[t.key] = probe.values[t.key]
-		}
+	if err := a.replaceResults(ctx, replacements); err != nil {
+		return nil, err
 	}
-	return recovered, replaced, nil
+	return isRecovered, a.decideRemainingCalls(ctx)
 }
 
-func containsValue(values generatedValues, value json.RawMessage) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(values)), func(other json.RawMessage) bool { return slices.Equal(other, value) })
+// isAssigned reports whether the field id holds several stored values. A new call in it is an addition, which no live value belongs to.
+func (a *assignment) isAssigned(id string) bool {
+	return slices.ContainsFunc(a.stored, func(value generatedValue) bool { return !value.IsUnused && value.Fields[id].IsShared })
 }
 
-func hasText(fields []objectField, text string) bool {
-	return slices.ContainsFunc(fields, func(f objectField) bool { return strings.Contains(f.getText(f.value), text) })
-}
-
-// token is a form in which the random string of key can occur in a field.
+// token is a form in which one random string can occur in a field.
 type token struct {
-	key, text string
-	isBase64  bool
+	call        call
+	index, text string
+	isBase64    bool
 }
 
-// listTokens returns the plain and the base64 form of each random string that is too long to occur by chance.
-func listTokens(values generatedValues) (tokens []token) {
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if text, _ := decodeValue(values[key]); isRandomKey(key) && len(text) >= minSecretLength {
-			tokens = append(tokens, token{key, text, false}, token{key, base64.StdEncoding.EncodeToString([]byte(text)), true})
+// listTokens returns the plain and the base64 form of each random string of current that is too long to occur by chance.
+func listTokens(current *output) (tokens []token) {
+	for _, c := range current.calls {
+		for index, value := range current.values[c] {
+			if text, _ := decodeValue(value); isRandom(c.Signature) && len(text) >= minSecretLength {
+				tokens = append(tokens, token{c, index, text, false}, token{c, index, encodeBase64(text), true})
+			}
 		}
 	}
 	return tokens
@@ -114,7 +104,7 @@ func findFirstToken(text string, tokens []token) (first token, firstIndex int) {
 }
 
 // matchTokens returns the values that liveText has where renderedText has tokens. It returns none if the rest of the texts differs.
-func matchTokens(renderedText, liveText string, tokens []token) generatedValues {
+func matchTokens(renderedText, liveText string, tokens []token) map[token]string {
 	var pattern strings.Builder
 	var captured []token
 	for t, index := findFirstToken(renderedText, tokens); index >= 0; t, index = findFirstToken(renderedText, tokens) {
@@ -129,7 +119,7 @@ func matchTokens(renderedText, liveText string, tokens []token) generatedValues 
 	if err != nil { // the text is binary
 		return nil
 	}
-	values := generatedValues{}
+	values := map[token]string{}
 	for i, text := range matcher.FindStringSubmatch(liveText) {
 		if i == 0 {
 			continue
@@ -139,7 +129,7 @@ func matchTokens(renderedText, liveText string, tokens []token) generatedValues 
 			text = decodeBase64(text)
 		}
 		if text != "" && text == strings.ToValidUTF8(text, "") {
-			values[t.key], _ = json.Marshal(text) // a string always encodes
+			values[t] = text
 		}
 	}
 	return values

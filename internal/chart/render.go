@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,44 +12,6 @@ import (
 	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/report"
 )
-
-// Revision holds the inputs of a render that change from one revision of a chart to the next.
-type Revision struct {
-	Number    int       `json:"number"`
-	IsInstall bool      `json:"install,omitempty"`
-	Time      time.Time `json:"time"`
-}
-
-// shiftTime returns r with a time that differs in every component, from the year to the nanosecond.
-func (r Revision) shiftTime() Revision {
-	r.Time = r.Time.Add(400*24*time.Hour + 13*time.Hour + time.Minute + time.Second + 111111111)
-	return r
-}
-
-// State is what the cluster stores for a chart between runs. Clusters hold its JSON form, which contains secrets.
-type State struct {
-	// Revision, Values and Pins reproduce the output that has Digest.
-	Revision Revision        `json:"revision"`
-	Values   generatedValues `json:"values,omitempty"`
-	Pins     []pin           `json:"pins,omitempty"`
-	Digest   string          `json:"digest"`
-	// IsInstalled is true once an install has succeeded.
-	IsInstalled bool `json:"installed,omitempty"`
-	// IsAdopting is true until the Secrets of the adopted Helm release are deleted.
-	IsAdopting bool `json:"adopting,omitempty"`
-}
-
-// Encode returns the stored form of s, which json.Unmarshal reads.
-func (s *State) Encode() []byte {
-	content, _ := json.Marshal(s) // every raw message is valid JSON
-	return content
-}
-
-// IsFinished reports whether neither an install nor an adoption is in progress.
-func (s *State) IsFinished() bool { return s.IsInstalled && !s.IsAdopting }
-
-// MarkUninstalled makes the next render an install, which replays the generated values.
-func (s *State) MarkUninstalled() { s.IsInstalled, s.IsAdopting, s.Digest = false, false, "" }
 
 // RenderOptions are the inputs of Render that a Chart document does not hold.
 type RenderOptions struct {
@@ -76,8 +39,6 @@ type Result struct {
 
 	renderer renderer
 	output   *output
-	// knownValues are the values of State that every repetition of this run would have too.
-	knownValues generatedValues
 }
 
 // renderer renders one chart for one cluster.
@@ -87,33 +48,52 @@ type renderer struct {
 	cluster *Cluster
 }
 
-// output is the result of one execution of the templates.
+// renderInput is what differs between the renders of one chart in one run.
+type renderInput struct {
+	revision Revision
+	// recorded and ordinalValues hold the results to replay. Another call generates a new value.
+	recorded      map[call]results
+	ordinalValues map[string]json.RawMessage
+	// view overrides the results of lookup.
+	view lookupView
+	// variation is nil unless the render is a probe.
+	variation *variation
+}
+
+// output is the result of one execution of the templates, and the inputs that they used.
 type output struct {
+	renderInput
+	// files is replaced by fileHashes and objects when it is parsed.
+	files      []renderedFile
+	fileHashes map[string]uint64
 	objects    []kube.Object
 	warnings   []string
-	values     generatedValues
-	isTimeUsed bool
+
+	// calls has the keys of values, in the order of execution. ordinalKeys has those that replayed ordinalValues.
+	calls                      []call
+	values                     map[call]results
+	ordinalKeys                map[call][]string
+	lookups                    lookupView
+	isTimeUsed, hasSecretInput bool
+	// hasLookupError is true if a request failed, which no probe repeats.
+	hasLookupError bool
 }
 
 // Render returns the chart's objects and its next state. It writes nothing. If the previous revision
-// gives the same objects as before, the state is unchanged; otherwise Render starts a new revision.
+// gives the same objects as before, it renders once and the state is unchanged; otherwise it starts a new revision.
 func (c *Chart) Render(ctx context.Context, cluster *Cluster, options RenderOptions) (*Result, error) {
 	r := renderer{options, c, cluster}
 	state := r.getReusableState()
 	if options.Previous != nil && !options.Rerun && !options.Regenerate {
-		// An error is not final: a template can reject IsInstall once the chart is installed.
-		if previous, err := r.renderObjects(ctx, state.Revision, state.Values, nil); err == nil {
-			if applyPins(previous.objects, state.Pins); computeDigest(previous.objects) == state.Digest {
-				return r.newResult(previous, *options.Previous), nil
-			}
-			state.Values = mergeValues(state.Values, previous.values)
+		if result, err := r.repeatRevision(ctx, state); result != nil || err != nil {
+			return result, err
 		}
 	}
 	result, err := r.renderNextRevision(ctx, state)
 	if err != nil || !options.IsStateless {
 		return result, err
 	}
-	fields, err := result.listUnknownFields(ctx)
+	fields, err := r.listDependentFields(ctx, result.output, variation{hasCall: selectAllCalls, hasTime: true})
 	if len(fields) > 0 {
 		return nil, c.newFailure("set the input release, or set that value explicitly",
 			"%s generates a value for %s, and a run without a release cannot store it", fields[0].object.Template, fields[0].object.GetRef())
@@ -121,27 +101,34 @@ func (c *Chart) Render(ctx context.Context, cluster *Cluster, options RenderOpti
 	return result, err
 }
 
-// getReusableState returns a copy of the previous state without the values that must be generated again.
-// Without a previous state, it returns one that continues the Helm release, if any.
-func (r renderer) getReusableState() State {
-	if r.Previous == nil {
-		if r.Release == nil {
-			return State{}
-		}
-		return State{Revision: Revision{Number: r.Release.Number}, IsInstalled: r.Release.wasDeployed, IsAdopting: true}
+// repeatRevision returns nil unless the revision of state renders the same objects again.
+func (r renderer) repeatRevision(ctx context.Context, state State) (*Result, error) {
+	view, err := r.getReplayView(ctx, state.Lookups)
+	if err != nil {
+		return nil, context.Cause(ctx) // the next revision reports it, if it still looks up that object
 	}
-	state := *r.Previous
-	isPinDue := slices.ContainsFunc(state.Pins, func(p pin) bool { return isDueForRenewal(p.getPEM(), r.Now) })
-	state.Values = filterValues(state.Values, func(_ string, value json.RawMessage) bool {
-		maskValue(value, r.cluster.mask) // a plan shows the values that it replaces
-		_, certificate := decodeValue(value)
-		// The key of a signed certificate has a hash of its CA, so it is renewed with the CA.
-		return !r.Regenerate && (certificate.Cert == "" || !isPinDue && !isDueForRenewal(certificate.Cert, r.Now))
-	})
-	if r.Regenerate {
-		state.Pins = nil
+	input := renderInput{revision: state.Revision, recorded: indexResults(state.Values), view: view}
+	if state.Provenance == nil {
+		input.ordinalValues = state.OrdinalValues
 	}
-	return state
+	current, err := r.renderObjects(ctx, input)
+	if err != nil {
+		return nil, context.Cause(ctx) // a template can reject IsInstall once the chart is installed
+	}
+	if objects, _ := applyPins(current.objects, state.Pins); computeDigest(objects) != state.Digest {
+		return nil, nil
+	}
+	state = *r.Previous
+	hasNewSecrets := state.Provenance != nil && state.Provenance.SecretPaths != r.chart.secretPaths
+	if hasNewSecrets {
+		state.Provenance, err = r.computeProvenance(ctx, current)
+	} else if state.Provenance == nil { // new marks would be a change of the objects, which runs the upgrade hooks
+		err = r.registerSecretFields(ctx, current, r.cluster.mask)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.newResult(ctx, current, state, hasNewSecrets)
 }
 
 func (r renderer) renderNextRevision(ctx context.Context, state State) (*Result, error) {
@@ -149,7 +136,8 @@ func (r renderer) renderNextRevision(ctx context.Context, state State) (*Result,
 	if !state.IsInstalled {
 		state.Revision.Number, state.Revision.IsInstall = 1, true
 	}
-	current, err := r.renderObjects(ctx, state.Revision, state.Values, nil)
+	input := renderInput{revision: state.Revision, recorded: indexResults(state.Values), ordinalValues: state.OrdinalValues}
+	current, err := r.renderWithCreatedOnce(ctx, input, state.Lookups)
 	if err != nil {
 		return nil, err
 	}
@@ -157,22 +145,81 @@ func (r renderer) renderNextRevision(ctx context.Context, state State) (*Result,
 		state.IsInstalled = true
 		return r.renderNextRevision(ctx, state)
 	}
-	state.Values = mergeValues(state.Values, current.values)
-	var recovered generatedValues
-	if r.cluster.client != nil && !r.Regenerate && !r.IsStateless {
-		if current, recovered, err = r.preserveLiveValues(ctx, &state, current); err != nil {
+	if !r.IsStateless {
+		if current, err = r.keepGeneratedValues(ctx, &state, current); err != nil {
+			return nil, err
+		}
+		if err := r.recordOwnLookups(ctx, &state, current); err != nil {
 			return nil, err
 		}
 	}
-	// An unused random value stays, for when its template is enabled again. The others can be derived again.
-	state.Values = mergeValues(filterValues(state.Values, func(key string, _ json.RawMessage) bool { return isRandomKey(key) }), current.values)
-	state.Digest = computeDigest(current.objects)
-	result := r.newResult(current, state)
-	result.IsChanged = true
-	result.knownValues = filterValues(state.Values, func(key string, value json.RawMessage) bool {
-		return recovered[key] != nil || r.Previous != nil && !r.Regenerate && string(r.Previous.Values[key]) == string(value)
-	})
-	return result, nil
+	objects, pins := applyPins(current.objects, state.Pins)
+	state.Digest, state.Pins = computeDigest(objects), pins
+	if state.Provenance, err = r.computeProvenance(ctx, current); err != nil {
+		return nil, err
+	}
+	return r.newResult(ctx, current, state, true)
+}
+
+// keepGeneratedValues returns the render in which each field has the generated value that state or the live object has
+// for it, or a failure if one would be overwritten. It updates the values and the pins of state.
+func (r renderer) keepGeneratedValues(ctx context.Context, state *State, first *output) (*output, error) {
+	a, err := r.assignValues(ctx, state.Values, first)
+	if err != nil {
+		return nil, err
+	}
+	if r.Regenerate {
+		state.Values = a.listValues()
+		return a.current, nil
+	}
+	if state.OrdinalValues, err = a.migrateOrdinalValues(ctx, state.Pins); err != nil {
+		return nil, err
+	}
+	isRecovered, err := a.recoverLiveValues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(a.checkFields(isRecovered), r.checkPins(ctx, a.current, state.Pins)); err != nil {
+		return nil, err
+	}
+	state.Values = a.listValues()
+	if r.Previous == nil || r.Previous.Provenance == nil {
+		err = r.pinUnknownValues(ctx, state, a, isRecovered)
+	}
+	return a.current, err
+}
+
+// pinUnknownValues adds pins to state for the live fields whose generated values are neither stored nor recovered.
+func (r renderer) pinUnknownValues(ctx context.Context, state *State, a *assignment, isRecovered map[call]bool) error {
+	if r.cluster.getObject == nil {
+		return nil
+	}
+	isAdoption := r.Previous == nil
+	isUnknown := func(c call) bool { return a.isNew(c) && !isRecovered[c] && (isAdoption || isRandom(c.Signature)) }
+	pins, err := r.pinLiveFields(ctx, a.current, variation{hasCall: isUnknown, hasTime: isAdoption})
+	state.Pins = slices.Concat(state.Pins, pins)
+	if err != nil || !isAdoption || state.Revision.IsInstall {
+		return err
+	}
+	pins, err = r.pinLiveChecksums(ctx, a.current, state.Pins)
+	state.Pins = append(state.Pins, pins...)
+	return err
+}
+
+// recordOwnLookups sets the lookups of state, and adds its predicted pins.
+func (r renderer) recordOwnLookups(ctx context.Context, state *State, current *output) error {
+	if r.cluster.getObject == nil || len(current.lookups) == 0 {
+		state.Lookups = nil
+		return nil
+	}
+	written, pins := applyPins(current.objects, state.Pins)
+	written, err := r.keepCreatedOnce(ctx, written, state.Lookups)
+	if err != nil {
+		return err
+	}
+	lookups, predictedPins, err := r.predictNextRun(ctx, current, written)
+	state.Lookups, state.Pins = lookups, slices.Concat(predictedPins, pins) // the later of two pins for one field takes precedence
+	return err
 }
 
 // hasAppliedObject reports whether the release already has one of objects, as after a pipe from `helm template`.
@@ -182,28 +229,24 @@ func (r renderer) hasAppliedObject(objects []kube.Object) bool {
 	})
 }
 
-// renderObjects renders revision. It replays recorded; other values are new, and differ from those in excluded.
-func (r renderer) renderObjects(ctx context.Context, revision Revision, recorded, excluded generatedValues) (*output, error) {
-	g := &generator{recorded: recorded, excluded: excluded, used: generatedValues{}, mask: r.cluster.mask}
-	lookups := &lookupRecorder{cluster: r.cluster, dataByRef: map[report.Ref]map[string]any{}}
-	current, err := r.executeAndParse(ctx, revision, g, lookups.newFunction(ctx, nil))
-	if err == nil && len(g.used) > 0 {
-		err = r.predictChecksums(ctx, revision, g, lookups, current.objects)
-	}
-	return current, err
-}
-
-func (r renderer) executeAndParse(ctx context.Context, revision Revision, g *generator, lookUp lookupFunction) (*output, error) {
-	files, err := r.executeTemplates(ctx, revision, g, lookUp)
+// renderObjects renders input, and parses the output.
+func (r renderer) renderObjects(ctx context.Context, input renderInput) (*output, error) {
+	current, err := r.executeTemplates(ctx, input)
 	if err != nil {
-		return nil, err
+		return nil, r.wrapTemplateError(ctx, current, err)
 	}
-	objects, err := r.chart.parseFiles(ctx, files)
+	objects, err := r.chart.parseFiles(ctx, current.files)
 	if err != nil {
 		return nil, err
 	}
 	sortByInstallOrder(objects)
-	return &output{r.assignToChart(objects), r.chart.listExponentWarnings(r.chart.values, nil, files), g.used, g.isTimeUsed}, nil
+	current.objects, current.warnings = r.assignToChart(objects), r.chart.listExponentWarnings(r.chart.values, nil, current.files)
+	current.fileHashes = map[string]uint64{}
+	for _, file := range current.files {
+		current.fileHashes[file.path] = file.computeHash()
+	}
+	current.files = nil
+	return current, nil
 }
 
 // assignToChart returns copies of objects that have their Chart, and their namespace if their kind has one.
@@ -218,9 +261,14 @@ func (r renderer) assignToChart(objects []kube.Object) []kube.Object {
 	return objects
 }
 
-func (r renderer) newResult(current *output, state State) *Result {
+func (r renderer) newResult(ctx context.Context, current *output, state State, isChanged bool) (*Result, error) {
+	objects, _ := applyPins(current.objects, state.Pins)
+	objects, err := r.keepCreatedOnce(ctx, objects, state.Lookups)
+	if err != nil {
+		return nil, err
+	}
 	result := &Result{
-		Objects: append(r.assignToChart(r.chart.CRDs), current.objects...), State: state,
+		Objects: append(r.assignToChart(r.chart.CRDs), state.Provenance.markObjects(objects)...), State: state, IsChanged: isChanged,
 		Warnings: slices.Concat(r.chart.Warnings, current.warnings), renderer: r, output: current,
 	}
 	if r.Release != nil {
@@ -228,7 +276,7 @@ func (r renderer) newResult(current *output, state State) *Result {
 			result.Warnings = append(result.Warnings, "these values differ from those of the Helm release: "+report.JoinTruncated(paths, 20, ", "))
 		}
 	}
-	return result
+	return result, nil
 }
 
 // computeDigest hashes objects rather than the rendered text, so that it includes the effect of the images input.
@@ -252,29 +300,4 @@ func (r *Result) CountCRDs() (count int) {
 		}
 	}
 	return count
-}
-
-// ListDigestObjects returns Objects with a placeholder in each field that would differ in a repetition of this run,
-// because it depends on the time or on a value that is not stored yet. The other objects are not copied.
-func (r *Result) ListDigestObjects(ctx context.Context) ([]kube.Object, error) {
-	fields, err := r.listUnknownFields(ctx)
-	objects := slices.Clone(r.Objects)
-	var copiedFields map[string]field
-	for _, unknown := range fields {
-		if index := len(r.renderer.chart.CRDs) + unknown.objectIndex; objects[index].Unstructured == r.Objects[index].Unstructured {
-			objects[index].Unstructured = objects[index].DeepCopy()
-			copiedFields = getFields(objects[index].Object)
-		}
-		copiedFields[unknown.path].setValue("(known after apply)")
-	}
-	return objects, err
-}
-
-// listUnknownFields returns the fields that depend on the time or on a value that is not in knownValues, grouped by object.
-func (r *Result) listUnknownFields(ctx context.Context) ([]objectField, error) {
-	if !r.IsChanged {
-		return nil, nil
-	}
-	fields, err := r.renderer.listDependentFields(ctx, r.State.Revision, r.output, r.knownValues)
-	return slices.DeleteFunc(fields, func(f objectField) bool { return slices.ContainsFunc(r.State.Pins, f.isPinnedBy) }), err
 }

@@ -13,12 +13,21 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/manifest"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
 const configMapHeader = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\ndata:\n"
 
-func parseTestTemplate(_, text string) (objects []kube.Object, err error) {
+// testParser decodes YAML without validating it.
+type testParser struct{}
+
+func (p testParser) ParseProbe(path, text string) []kube.Object {
+	objects, _ := p.ParseTemplate(path, text)
+	return objects
+}
+
+func (testParser) ParseTemplate(_, text string) (objects []kube.Object, err error) {
 	for _, document := range splitDocuments(text) {
 		object := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte(document), &object.Object); err != nil {
@@ -41,11 +50,11 @@ func loadTestChart(t *testing.T, files map[string]string, valuesText string) (*C
 		assertNoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 		assertNoError(t, os.WriteFile(path, []byte(text), 0o600))
 	}
-	values := Values{Source: report.Source{File: "prod.yaml"}}
+	values := manifest.ChartValues{Source: report.Source{File: "prod.yaml"}}
 	assertNoError(t, yaml.Unmarshal([]byte(valuesText), &values.Content))
 	return NewLoader(nil).LoadChart(t.Context(), Spec{
 		Path: directory, Ref: report.Ref{Kind: "Chart", Name: "app"}, Source: report.Source{File: "chart.yaml", Line: 3},
-		Values: []Values{values}, ParseTemplate: parseTestTemplate,
+		Values: []manifest.ChartValues{values}, Parser: testParser{},
 	})
 }
 
@@ -153,18 +162,6 @@ func TestRender_RenewsCertificatesBeforeTheyExpire(t *testing.T) {
 		if actual := strings.Join(listChangedPaths(first, later, ""), " "); actual != expected {
 			t.Errorf("renewed after %d days: %q, expected %q", dayCount, actual, expected)
 		}
-	}
-}
-
-func TestListDigestObjects_ReplacesOnlyValuesThatAreNotStored(t *testing.T) {
-	const data = "  constant: a\n  stored: {{ randAlpha 12 }}\n"
-	first, installed := renderData(t, data, "", RenderOptions{})
-	_, upgraded := renderData(t, data+`  coin: "{{ randInt 0 2 }}"`+"\n"+`  year: "{{ now.Year }}"`, "", RenderOptions{Previous: &installed.State})
-	objects, err := upgraded.ListDigestObjects(t.Context())
-	assertNoError(t, err)
-	expected := map[string]any{"constant": "a", "stored": first["stored"], "coin": "(known after apply)", "year": "(known after apply)"}
-	if diff := cmp.Diff(expected, kube.GetMap(objects[0].Object, "data")); diff != "" {
-		t.Errorf("(-expected +actual):\n%s", diff)
 	}
 }
 

@@ -39,9 +39,7 @@ func StartLoading(ctx context.Context, files manifest.Set, client *registry.Clie
 				return nil, nil
 			}
 			spec := newSpec(document)
-			spec.ParseTemplate = func(templatePath, text string) ([]kube.Object, error) {
-				return files.ParseRenderedTemplate(document, templatePath, text)
-			}
+			spec.Parser, spec.DecryptValues = documentParser{files, document}, files.DecryptDefaultValues
 			chart, err := loader.LoadChart(ctx, spec)
 			if errors.Is(err, ErrOffline) {
 				return nil, nil
@@ -54,14 +52,24 @@ func StartLoading(ctx context.Context, files manifest.Set, client *registry.Clie
 }
 
 func newSpec(document manifest.Chart) Spec {
-	spec := Spec{
-		Ref: document.GetRef(), Source: document.Source,
+	return Spec{
+		Ref: document.GetRef(), Source: document.Source, Values: document.Values,
 		Path: document.Path, Reference: document.Reference, Repository: document.Repository, Version: document.Version,
 	}
-	for _, values := range document.Values {
-		spec.Values = append(spec.Values, Values(values))
-	}
-	return spec
+}
+
+// documentParser is the Parser for one Chart document.
+type documentParser struct {
+	files    manifest.Set
+	document manifest.Chart
+}
+
+func (p documentParser) ParseTemplate(templatePath, text string) ([]kube.Object, error) {
+	return p.files.ParseRenderedTemplate(p.document, templatePath, text)
+}
+
+func (p documentParser) ParseProbe(templatePath, text string) []kube.Object {
+	return p.files.ParseProbe(p.document, templatePath, text)
 }
 
 // NewKustomizeRenderer returns the renderer for the helmCharts of kustomizations. client is nil if the run is offline.
@@ -76,7 +84,7 @@ func NewKustomizeRenderer(ctx context.Context, client *registry.Client) func(man
 		if err != nil {
 			return "", err
 		}
-		return chart.RenderText(ctx, TextOptions(options))
+		return chart.RenderText(ctx, options)
 	}
 }
 
@@ -139,6 +147,8 @@ func (s *Set) Render(ctx context.Context, target Target) ([]*Rendered, error) {
 		if chart != nil {
 			target.Cluster.AddCRDs(chart.CRDs)
 			renders[i].Name, renders[i].Version = chart.GetNameAndVersion()
+			s.reporter.RegisterValue(renders[i].Name, report.PublicValue)
+			s.reporter.RegisterValue(renders[i].Version, report.PublicValue)
 		}
 	}
 	if err := renderUntilStable(ctx, target.Cluster, renders); err != nil {

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,8 +11,13 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+
+	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/manifest"
 )
 
 var (
@@ -20,6 +26,86 @@ var (
 	// quotedValuePattern matches the messages that quote the value, which may be a secret.
 	quotedValuePattern = regexp.MustCompile(`^'.*' (does not match pattern .*|is not valid [\w-]+).*$`)
 )
+
+// mergeValues returns the merged Content of Values.
+func (c *Chart) mergeValues() (merged map[string]any) {
+	for _, values := range c.Values {
+		merged = loader.MergeMaps(merged, values.Content)
+	}
+	return merged
+}
+
+// resolveValues returns the merged values in the types that templates receive, with the result of replaceSecret for each secret.
+func (c *Chart) resolveValues(replaceSecret func(string) string) map[string]any {
+	resolved, _ := resolveValue(c.mergeValues(), c.tree.Values, replaceSecret).(map[string]any)
+	return resolved
+}
+
+// resolveValue converts node, for which the chart has defaultValue. A large integer from a variable takes the type
+// of that default. Without one it stays a json.Number, which prints its digits, and which both toYaml and printf "%s" accept.
+func resolveValue(node, defaultValue any, replaceSecret func(string) string) any {
+	switch node := node.(type) {
+	case manifest.SecretValue:
+		return node.ReplaceSecrets(replaceSecret)
+	case json.Number:
+		if _, isText := defaultValue.(string); isText {
+			return node.String()
+		}
+		if integer, err := node.Int64(); err == nil && defaultValue != nil {
+			return integer
+		}
+	case []any:
+		resolved := make([]any, len(node))
+		for i, item := range node {
+			resolved[i] = resolveValue(item, nil, replaceSecret)
+		}
+		return resolved
+	case map[string]any:
+		defaults, _ := defaultValue.(map[string]any)
+		resolved := make(map[string]any, len(node))
+		for key, child := range node {
+			resolved[key] = resolveValue(child, defaults[key], replaceSecret)
+		}
+		return resolved
+	}
+	return node
+}
+
+// hashSecretPaths returns "" if values hold no secret input.
+func hashSecretPaths(values map[string]any) string {
+	fields := getFields(values)
+	maps.DeleteFunc(fields, func(_ string, f field) bool {
+		_, isSecret := f.value.(manifest.SecretValue)
+		return !isSecret
+	})
+	if len(fields) == 0 {
+		return ""
+	}
+	return hashText(fmt.Sprint(slices.Sorted(maps.Keys(fields))))
+}
+
+// decryptDefaults moves the content of an encrypted values.yaml to the start of Values, where its secrets are tracked.
+// It returns a failure for that of a subchart, whose defaults rank below those of its parent.
+func (c *Chart) decryptDefaults(current *chart.Chart) error {
+	errs := []error{}
+	for _, subchart := range current.Dependencies() {
+		errs = append(errs, c.decryptDefaults(subchart))
+	}
+	index := slices.IndexFunc(current.Raw, func(file *common.File) bool { return file.Name == "values.yaml" })
+	if err := errors.Join(errs...); err != nil || index < 0 || kube.GetField[string](current.Values, "sops.mac") == "" {
+		return err
+	}
+	path := current.ChartFullPath() + "/values.yaml"
+	if !current.IsRoot() || c.DecryptValues == nil {
+		return c.newFailure("move its encrypted values to a values file of your own", "%s is encrypted with SOPS, and cannot be decrypted there", path)
+	}
+	defaults, isSkipped, err := c.DecryptValues(path, current.Raw[index].Data)
+	if isSkipped {
+		return ErrOffline
+	}
+	c.Values, current.Values = slices.Concat(defaults, c.Values), map[string]any{}
+	return err
+}
 
 // validateValues checks the values against the schema of the chart and of each enabled subchart.
 func (c *Chart) validateValues() error {

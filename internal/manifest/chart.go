@@ -43,13 +43,6 @@ type Chart struct {
 	unknownNames []string // of the placeholders that remain in Values
 }
 
-// ChartValues is one document of a values file, or the inline values, with its variables substituted.
-type ChartValues struct {
-	Source report.Source
-	// Content has the types that Helm decodes: every number is a float64.
-	Content map[string]any
-}
-
 // GetRef returns the chart's name in reports.
 func (c Chart) GetRef() report.Ref {
 	return report.Ref{Kind: chartKind, Namespace: c.Namespace, Name: c.Name}
@@ -149,41 +142,6 @@ func resolveRelativePath(file, path string) string {
 		return path
 	}
 	return filepath.Join(filepath.Dir(file), path)
-}
-
-// addValuesFile appends the documents of the values file at path, which is listed at reference, to the values of chart.
-func (r *chunkResult) addValuesFile(chart *Chart, path string, reference report.Source) {
-	chart.valuesPaths = append(chart.valuesPaths, document.ResolvePath(path))
-	content, err := r.limits.ReadFile(path, path, 0)
-	if err != nil {
-		failure := newReadError(path, err)
-		if reference.File != "" {
-			failure = document.NewError(reference, "the path is relative to this file", "the values file %s %s", path, failure.Message)
-		}
-		r.Errors = append(r.Errors, failure)
-		return
-	}
-	if len(content) == 0 { // the step that generates it may have failed
-		r.reporter.LogWarningf(report.Source{File: path}, report.Ref{}, "the values file is empty")
-	}
-	file := r.newResult(path)
-	text := file.DecodeText(content)
-	roots, isSkipped := r.decrypter.DecryptDocuments(&file.Parser, text, file.ParseText(text))
-	chart.HasEncryptedValues = chart.HasEncryptedValues || isSkipped
-	for _, root := range roots {
-		file.addValues(chart, root)
-	}
-	r.Errors = append(r.Errors, file.Errors...)
-}
-
-// addValues appends the document root to the values of chart.
-func (r *chunkResult) addValues(chart *Chart, root *yaml.Node) {
-	if root.Kind == yaml.MappingNode {
-		c := converter{chunkResult: r, valuesOwner: chart}
-		chart.Values = append(chart.Values, ChartValues{r.GetSource(root.Line), c.convertMapping(root, anySchema)})
-	} else if !document.IsNull(root) {
-		r.AddErrorf(root.Line, `write "key: value", with a space after the colon`, "chart values must be a mapping, not %s", describeType(root))
-	}
 }
 
 // removeChartFiles returns inputs without those that are not explicit, and are a values file or a file of a local chart.

@@ -19,7 +19,7 @@ func formatChart(lines ...string) string {
 func TestChart_ParsesDocumentAndValues(t *testing.T) {
 	fileTree{
 		"m/db.yaml":                formatChart("chart: db", `valuesFiles: [values.yaml, "values-${ENV}.yaml", empty.yaml]`, "values:", "  replicas: ${N}", "  pin: ${PIN}"),
-		"m/values.yaml":            "kind: StatefulSet\nenabled: on\ncontainers: [{image: app}]\n---\nscript: echo ${HOME}\nold: null",
+		"m/values.yaml":            "kind: StatefulSet\nenabled: on\ncontainers: [{image: app}]\n---\nscript: echo ${HOME}\nold: repeated\nold: null",
 		"m/values-prod.yaml":       "\ufeffhost: ${ENV}.example\r\n",
 		"m/empty.yaml":             "",
 		"m/db/Chart.yaml":          "apiVersion: v2",
@@ -38,7 +38,7 @@ func TestChart_ParsesDocumentAndValues(t *testing.T) {
 			{report.Source{File: "m/values.yaml", Line: 1}, map[string]any{"kind": "StatefulSet", "enabled": true, "containers": []any{map[string]any{"image": "app"}}}},
 			{report.Source{File: "m/values.yaml", Line: 5}, map[string]any{"script": "echo ${HOME}", "old": nil}},
 			{report.Source{File: "m/values-prod.yaml", Line: 1}, map[string]any{"host": "prod.example"}},
-			{report.Source{File: "m/db.yaml", Line: 8}, map[string]any{"replicas": 3.0, "pin": "1234"}},
+			{report.Source{File: "m/db.yaml", Line: 8}, map[string]any{"replicas": 3.0, "pin": SecretValue{"1234", []report.Span{{Start: 0, End: 4}}}}},
 		}, result.Charts[0].Values)
 		if log := result.log.String(); strings.Contains(log, "not used") || !strings.Contains(log, "m/empty.yaml: the values file is empty") {
 			t.Errorf("expected a warning for the empty file and no unused variable, actual log: %s", log)

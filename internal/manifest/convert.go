@@ -135,8 +135,9 @@ func (c *converter) convertScalar(node *yaml.Node, schema *fieldSchema) any {
 		c.addFieldErrorf(node.Line, "put it in quotes", "the value %v", err)
 		return nil
 	}
+	var expansion transform.Expansion
 	if text, isString := value.(string); isString {
-		switch expansion := c.expandVariables(text); {
+		switch expansion = c.expandVariables(text); {
 		case len(expansion.UnknownNames) > 0 && c.shouldRejectPlaceholder(schema):
 			c.addFieldErrorf(node.Line, c.transformer.Vars.FormatHint(expansion.UnknownNames[0]), "${%s} has no value", expansion.UnknownNames[0])
 			return value
@@ -153,8 +154,8 @@ func (c *converter) convertScalar(node *yaml.Node, schema *fieldSchema) any {
 	if !schema.isValidScalar(value) {
 		c.addTypeError(node, schema)
 	}
-	if integer, isInteger := value.(int64); isInteger && c.valuesOwner != nil {
-		return float64(integer)
+	if c.valuesOwner != nil && schema.valueType == anyType {
+		return c.convertChartValue(node, value, expansion)
 	}
 	return value
 }
@@ -198,7 +199,8 @@ var leadingZerosPattern = regexp.MustCompile(`^([-+]?)0+([0-9]+)$`)
 // exact text: 010 and 1234e56 are identifiers, and a secret is masked by its text.
 func (c *converter) coerceExpansion(expansion transform.Expansion, isPlain bool, schema *fieldSchema) any {
 	text, isTyped := expansion.Text, slices.Contains([]valueType{integerType, booleanType, intOrStringType}, schema.valueType)
-	if !isTyped && (schema.valueType != anyType || !isPlain || expansion.HasSecret) {
+	hasSecret := expansion.SecretSpans != nil
+	if !isTyped && (schema.valueType != anyType || !isPlain || hasSecret) {
 		return text
 	}
 	if key := c.path[len(c.path)-1].key; key != "mode" && key != "defaultMode" { // file modes are octal
@@ -206,7 +208,7 @@ func (c *converter) coerceExpansion(expansion transform.Expansion, isPlain bool,
 	}
 	value, _ := document.DecodePlain(text)
 	_, isBoolean := value.(bool)
-	if isExact := fmt.Sprint(value) == expansion.Text; value != nil && schema.isValidScalar(value) && (isExact || !expansion.HasSecret && (isTyped || isBoolean)) {
+	if isExact := fmt.Sprint(value) == expansion.Text; value != nil && schema.isValidScalar(value) && (isExact || !hasSecret && (isTyped || isBoolean)) {
 		return value
 	}
 	return expansion.Text

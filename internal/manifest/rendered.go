@@ -21,15 +21,15 @@ type RenderOptions struct {
 	IncludeCRDs bool
 	KubeVersion string
 	APIVersions []string
+	// RegisterSecret receives each part of the output that depends on a secret input.
+	RegisterSecret func(string)
 }
 
 // ParseRenderedTemplate returns the validated objects in text, the output of chart's template at templatePath.
 // It applies Options.Images, masks the values of Secrets and drops test hooks, but substitutes no variables.
 // Sources have no line, because the lines of text are not the template's. It is safe for concurrent use.
 func (s Set) ParseRenderedTemplate(chart Chart, templatePath, text string) ([]kube.Object, error) {
-	result := s.loader.newResult(templatePath)
-	result.Limits, result.renderedChart = &document.LimitTracker{}, &chart // a chart is rendered several times in a run
-	result.addDocuments(result.ParseRendered(text)...)
+	result := s.parseRendered(chart, templatePath, text)
 	if result.Limits.IsExceeded() {
 		result.Errors = []*report.Failure{result.Limits.GetFailure()}
 	}
@@ -44,6 +44,18 @@ func (s Set) ParseRenderedTemplate(chart Chart, templatePath, text string) ([]ku
 	}
 	result.reportSecretsAndWarnings()
 	return result.objects, errors.Join(result.ListErrors()...)
+}
+
+// ParseProbe is ParseRenderedTemplate for output that is only compared: it ignores validation errors, and logs and masks nothing.
+func (s Set) ParseProbe(chart Chart, templatePath, text string) []kube.Object {
+	return s.parseRendered(chart, templatePath, text).objects
+}
+
+func (s Set) parseRendered(chart Chart, templatePath, text string) *chunkResult {
+	result := s.loader.newResult(templatePath)
+	result.Limits, result.renderedChart = &document.LimitTracker{}, &chart // a chart is rendered several times in a run
+	result.addDocuments(result.ParseRendered(text)...)
+	return result
 }
 
 // CheckImagesUsed returns an error for each item of Options.Images that matched no container.
@@ -72,7 +84,9 @@ func (l *loader) renderKustomizeChart(item kustomize.HelmChart) (roots []*yaml.N
 	if r.Errors != nil {
 		return nil, r.Errors
 	}
-	text, err := l.options.RenderChart(*chart, RenderOptions{IncludeCRDs: item.IncludeCRDs, KubeVersion: item.KubeVersion, APIVersions: item.ApiVersions})
+	text, err := l.options.RenderChart(*chart, RenderOptions{
+		IncludeCRDs: item.IncludeCRDs, KubeVersion: item.KubeVersion, APIVersions: item.ApiVersions, RegisterSecret: l.reporter.RegisterSecretInput,
+	})
 	for _, failure := range report.ListFailures(err) {
 		failure.Source = cmp.Or(failure.Source, item.Source)
 		r.Errors = append(r.Errors, &failure)

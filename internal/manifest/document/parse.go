@@ -112,6 +112,12 @@ func (p *Parser) ParseText(text []byte) (roots []*yaml.Node) {
 	return roots
 }
 
+// ParseValues is ParseText for a values file of a chart. As with Helm, the last of two equal keys takes precedence.
+func (p *Parser) ParseValues(text []byte) []*yaml.Node {
+	p.allowsDuplicateKeys = true
+	return p.ParseText(text)
+}
+
 // ParseRendered is ParseText for the output of a chart template, by Helm's rules: any line that starts with ---
 // separates documents, white space before a document is ignored, and the last of two equal keys takes precedence.
 func (p *Parser) ParseRendered(text string) (roots []*yaml.Node) {

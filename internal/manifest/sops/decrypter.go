@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
@@ -36,6 +37,16 @@ type Decrypter struct {
 	Reporter *report.Reporter
 
 	hasSkippedFiles atomic.Bool
+	secretFields    sync.Map // by secretField
+}
+
+// secretField identifies a decrypted value by its content, because kustomize replaces its node.
+type secretField struct{ key, value string }
+
+// IsSecret reports whether a file had value encrypted under key, or in the list under key.
+func (d *Decrypter) IsSecret(key, value string) bool {
+	_, isSecret := d.secretFields.Load(secretField{key, value})
+	return isSecret
 }
 
 // HasCiphertext reports whether the unparsed text of a file can be encrypted.
@@ -79,7 +90,7 @@ func (d *Decrypter) DecryptDocuments(parser *document.Parser, text []byte, roots
 		return nil, false
 	}
 	plainRoots := slices.DeleteFunc((&document.Parser{Limits: parser.Limits, File: parser.File}).ParseText(plainText), document.IsNull)
-	if !d.copyPlainText(&yaml.Node{Content: roots}, &yaml.Node{Content: plainRoots}, "") {
+	if !d.copyPlainText(&yaml.Node{Content: roots}, &yaml.Node{Content: plainRoots}, "", "") {
 		parser.AddErrorf(0, "encrypt the file again with sops", "the output of sops has a different structure than the file")
 		return nil, false
 	}
@@ -135,12 +146,13 @@ func hasKey(metadata *yaml.Node, keyTypes ...string) bool {
 func isCiphertext(node *yaml.Node) bool { return strings.HasPrefix(node.Value, ciphertextPrefix) }
 
 // copyPlainText replaces each encrypted value under node with its counterpart under plain, and masks it.
-// path is the dotted path of node. It reports whether the trees have the same structure.
-func (d *Decrypter) copyPlainText(node, plain *yaml.Node, path string) bool {
+// path is the dotted path of node, and key its last element. It reports whether the trees have the same structure.
+func (d *Decrypter) copyPlainText(node, plain *yaml.Node, path, key string) bool {
 	if isCiphertext(node) {
 		// Masking an object's identity or a boolean would make all output unreadable.
 		if !slices.Contains([]string{".apiVersion", ".kind", ".metadata.name", ".metadata.namespace"}, path) && !strings.HasSuffix(node.Value, "type:bool]") {
 			d.Reporter.RegisterSecretInput(plain.Value)
+			d.secretFields.Store(secretField{key, plain.Value}, true)
 		}
 		node.Value, node.Style, node.Tag = plain.Value, plain.Style, plain.Tag
 		return plain.Kind == yaml.ScalarNode
@@ -153,11 +165,12 @@ func (d *Decrypter) copyPlainText(node, plain *yaml.Node, path string) bool {
 		return false
 	}
 	for i, child := range node.Content {
-		childPath := path
+		childPath, childKey := path, key
 		if node.Kind == yaml.MappingNode && i%2 == 1 {
-			childPath += "." + node.Content[i-1].Value
+			childKey = node.Content[i-1].Value
+			childPath += "." + childKey
 		}
-		if !d.copyPlainText(child, plain.Content[i], childPath) {
+		if !d.copyPlainText(child, plain.Content[i], childPath, childKey) {
 			return false
 		}
 	}

@@ -29,8 +29,8 @@ type Expansion struct {
 	Text string
 	// UsedNames were substituted. UnknownNames have no value, and remain in Text as placeholders.
 	UsedNames, UnknownNames []string
-	// HasSecret is true if a secret variable was substituted.
-	HasSecret bool
+	// SecretSpans are the parts of Text that secret variables filled.
+	SecretSpans []report.Span
 }
 
 // ExpandText replaces each ${NAME} in text. An unknown name is an error.
@@ -49,17 +49,23 @@ func (v Vars) ExpandKnown(text string) Expansion {
 	if !strings.Contains(text, "${") {
 		return expansion
 	}
-	expansion.Text = kube.PlaceholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
-		name := strings.Trim(placeholder, "${}")
+	var expanded strings.Builder
+	copiedEnd := 0
+	for _, match := range kube.PlaceholderPattern.FindAllStringIndex(text, -1) {
+		name := strings.Trim(text[match[0]:match[1]], "${}")
 		variable, isKnown := v[name]
 		if !isKnown {
 			expansion.UnknownNames = append(expansion.UnknownNames, name)
-			return placeholder
+			continue
 		}
 		expansion.UsedNames = append(expansion.UsedNames, name)
-		expansion.HasSecret = expansion.HasSecret || variable.Secret
-		return variable.Value
-	})
+		expanded.WriteString(text[copiedEnd:match[0]] + variable.Value)
+		copiedEnd = match[1]
+		if variable.Secret {
+			expansion.SecretSpans = append(expansion.SecretSpans, report.Span{Start: expanded.Len() - len(variable.Value), End: expanded.Len()})
+		}
+	}
+	expansion.Text = expanded.String() + text[copiedEnd:]
 	return expansion
 }
 
