@@ -21,6 +21,7 @@ type convergenceTemplate struct {
 
 // convergenceCase is the history of one object: writer creates first, and gkeup applies first and then second.
 // Then a person patches the object with manual, and gkeup applies second with --revert-edits.
+// Then a controller adds fields, and gkeup applies first and second again.
 type convergenceCase struct {
 	name                  string
 	template              convergenceTemplate
@@ -110,7 +111,7 @@ func clearRandomField(random *rand.Rand, content map[string]any) {
 		}
 		fields, _ := node.(map[string]any)
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			if slices.Contains([]string{"apiVersion", "kind", "name", "schedulerName", "affinity", "suspend", "ingressClassName", "loadBalancerClass"}, name) {
+			if slices.Contains([]string{"apiVersion", "kind", "name", "schedulerName", "affinity", "suspend", "ingressClassName", "loadBalancerClass", "backend"}, name) {
 				continue
 			}
 			visit(fields[name])

@@ -77,6 +77,9 @@ func (b *convergenceBatch) checkHistories(t *testing.T) {
 	}
 
 	created := b.readObjects(t)
+	if len(created) < len(b.cases)/2 {
+		t.Fatalf("expected at least %d objects to adopt, actual: %d", len(b.cases)/2, len(created))
+	}
 	adopted := b.applyAndCompare(t, "adoption", getFirstManifest, created, freshFirst)
 	for name, before := range created {
 		if template := getNestedValue(before.Object, "spec.template"); !reflect.DeepEqual(template, getNestedValue(adopted[name].Object, "spec.template")) {
@@ -90,6 +93,13 @@ func (b *convergenceBatch) checkHistories(t *testing.T) {
 	}
 	b.applyAndCompare(t, "revert", getSecondManifest, b.readObjects(t), freshSecond, "--revert-edits")
 	b.mustRunGkeup(t, "plan", "--fail-on-change", "-f", b.writeManifests(t, b.cases, getSecondManifest))
+
+	// After the first of these two updates, gkeup owns the atomic values that it has merged.
+	if additionCount := b.runController(t); additionCount < len(b.cases)/2 {
+		t.Fatalf("expected at least %d additions of the controller outside metadata, actual: %d", len(b.cases)/2, additionCount)
+	}
+	merged := b.applyAndCompare(t, "update beside a controller", getFirstManifest, b.readObjects(t), freshFirst)
+	b.applyAndCompare(t, "second update beside a controller", getSecondManifest, merged, freshSecond, "--revert-edits")
 }
 
 // applyAndCompare applies the manifests to the objects before, compares the results with fresh and returns them.
@@ -107,6 +117,9 @@ func (b *convergenceBatch) applyAndCompare(t *testing.T, step string, getManifes
 			t.Fatalf("%s: expected success with allow_delete, actual: %v\n%s", step, result.Failures, b.describeCase(t, fmt.Sprint(result.Failures)))
 		}
 	}
+	if !result.Changed {
+		t.Fatalf("%s: expected changes, actual: a no-op", step)
+	}
 	after := b.readObjects(t)
 	for _, c := range b.cases {
 		if err := c.checkResult(t, before[c.name], after[c.name], fresh[c.name]); err != nil {
@@ -120,14 +133,22 @@ func (b *convergenceBatch) applyAndCompare(t *testing.T, step string, getManifes
 	return after
 }
 
-// checkResult returns an error if after differs from fresh, was replaced needlessly or lost the cluster IP of before, which may be nil.
+// checkResult returns an error if after differs from fresh in more than a controller's additions, was
+// replaced needlessly, or lost one of those or the cluster IP of before, which may be nil.
 func (c *convergenceCase) checkResult(t *testing.T, before, after, fresh *unstructured.Unstructured) error {
 	expected := getComparableContent(t, fresh)
-	if difference := cmp.Diff(expected, getComparableContent(t, after)); difference != "" {
+	var expectedContent, actualContent any = expected, getComparableContent(t, after)
+	if len(listControllerFields(t, after)) > 0 {
+		expectedContent, actualContent = removeControllerFields("", expectedContent, new([]string)), removeControllerFields("", actualContent, new([]string))
+	}
+	if difference := cmp.Diff(expectedContent, actualContent); difference != "" {
 		return fmt.Errorf("the object differs from a fresh one (-expected +actual):\n%s", difference)
 	}
 	if before == nil {
 		return nil
+	}
+	if err := checkControllerFields(t, before, after); err != nil {
+		return err
 	}
 	if before.GetUID() != after.GetUID() {
 		previous := getComparableContent(t, before)

@@ -105,10 +105,11 @@ func prepareApply(ctx context.Context, client *kube.Client, request Request) (*u
 				return nil, err
 			}
 		}
+		patch := current.addOutlineToPatch(result.patch)
 		if isStaleVersionError(r.applyErr) {
-			return kube.WithValue(result.patch, setEntryVersions(current.Live), "metadata", "managedFields"), nil
+			patch = kube.WithValue(patch, setEntryVersions(current.Live), "metadata", "managedFields")
 		}
-		return result.patch, nil
+		return patch, nil
 	})
 	if live == nil {
 		return nil, err
@@ -122,6 +123,16 @@ func prepareApply(ctx context.Context, client *kube.Client, request Request) (*u
 		}
 		return patch, nil
 	})
+}
+
+// addOutlineToPatch returns patch, unless it is nil, with the outline of the apply that follows
+// it. The patch takes the atomic values that it changes from their controller, as that apply would.
+func (r Request) addOutlineToPatch(patch map[string]any) map[string]any {
+	if patch == nil {
+		return nil
+	}
+	object := r.getApplyObject()
+	return withOutline(&unstructured.Unstructured{Object: patch}, kube.GetAnnotation(object, OutlineAnnotation), kube.GetAnnotation(object, SharedFieldsAnnotation)).Object
 }
 
 // patchWithRetry sends the merge patch that createPatch returns for the live object, unless it is nil, with the resource version

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -29,12 +30,15 @@ const (
 	maxOutlineSize = 32 << 10
 )
 
+// kindsWithoutOutline have no atomic value that a controller adds to.
+var kindsWithoutOutline = []schema.GroupKind{kube.ConfigMap, kube.Secret, kube.Namespace, kube.Claim, kube.CRD}
+
 // checksum is the outline of a scalar. Its 16 bits suffice to pair list items, and do not identify a secret.
 type checksum = int64
 
 // encodeOutline returns the value of OutlineAnnotation for desired, or "" if it has none.
 func encodeOutline(desired *unstructured.Unstructured) string {
-	if kube.GetGroupKind(desired) == kube.CRD {
+	if slices.Contains(kindsWithoutOutline, kube.GetGroupKind(desired)) {
 		return ""
 	}
 	content := omitPaths(desired.Object, [][]string{{"apiVersion"}, {"kind"}, {"metadata"}, {"status"}})
@@ -42,7 +46,7 @@ func encodeOutline(desired *unstructured.Unstructured) string {
 		content = selectAtomicValues(content, strategicpatch.PatchMetaFromStruct{T: goType})
 	}
 	encoded, _ := json.Marshal(createOutline(content)) // maps, lists and integers always encode
-	if len(content) == 0 || len(encoded) > maxOutlineSize {
+	if len(encoded) > maxOutlineSize {
 		return ""
 	}
 	return string(encoded)
@@ -58,7 +62,7 @@ func decodeOutline(live *unstructured.Unstructured) (outline any) {
 
 // selectAtomicValues returns the part of fields, a struct of a built-in kind, that is atomic:
 // its selectors, its references, and its lists that have no merge key.
-func selectAtomicValues(fields map[string]any, schema strategicpatch.LookupPatchMeta) map[string]any {
+func selectAtomicValues(fields map[string]any, goType strategicpatch.LookupPatchMeta) map[string]any {
 	selected := map[string]any{}
 	for name, child := range fields {
 		var atomic any
@@ -66,12 +70,12 @@ func selectAtomicValues(fields map[string]any, schema strategicpatch.LookupPatch
 		case map[string]any:
 			if name == "selector" || strings.HasSuffix(name, "Selector") || strings.HasSuffix(name, "Ref") {
 				atomic = child
-			} else if childSchema, _, err := schema.LookupPatchMetadataForStruct(name); err == nil {
-				atomic = selectAtomicValues(child, childSchema)
+			} else if childType, _, err := goType.LookupPatchMetadataForStruct(name); err == nil {
+				atomic = selectAtomicValues(child, childType)
 			}
 		case []any:
-			if itemSchema, patchMeta, err := schema.LookupPatchMetadataForSlice(name); err == nil {
-				atomic = selectAtomicItems(child, itemSchema, patchMeta.GetPatchMergeKey())
+			if itemType, patchMeta, err := goType.LookupPatchMetadataForSlice(name); err == nil {
+				atomic = selectAtomicItems(child, itemType, patchMeta.GetPatchMergeKey())
 			}
 		}
 		if countChildren(atomic) > 0 {
@@ -82,13 +86,13 @@ func selectAtomicValues(fields map[string]any, schema strategicpatch.LookupPatch
 }
 
 // selectAtomicItems is selectAtomicValues for a list. Each selected item keeps its field mergeKey.
-func selectAtomicItems(items []any, schema strategicpatch.LookupPatchMeta, mergeKey string) (selected []any) {
+func selectAtomicItems(items []any, goType strategicpatch.LookupPatchMeta, mergeKey string) (selected []any) {
 	if mergeKey == "" {
 		return items
 	}
 	for _, item := range items {
 		fields, _ := item.(map[string]any)
-		if atomic := selectAtomicValues(fields, schema); len(atomic) > 0 {
+		if atomic := selectAtomicValues(fields, goType); len(atomic) > 0 {
 			selected = append(selected, kube.WithValue(atomic, fields[mergeKey], mergeKey))
 		}
 	}

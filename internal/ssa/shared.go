@@ -52,6 +52,8 @@ func resolveSharedFields(desired, live *unstructured.Unstructured) sharedFields 
 	return newSharedFieldResolver(desired, live).resolveObject()
 }
 
+func isGkeup(manager kube.Manager) bool { return manager.Class == kube.Gkeup }
+
 func isController(manager kube.Manager) bool {
 	return manager.Class == kube.Controller && manager.IsSpecWriter()
 }
@@ -67,7 +69,10 @@ func newSharedFieldResolver(desired, live *unstructured.Unstructured) *sharedFie
 	outline := decodeOutline(live)
 	r := &sharedFieldResolver{
 		retained: fieldpath.NewSet(), controlled: fieldpath.NewSet(),
-		root: sharedNode{versions: versions{desired.Object, live.Object, outline, ignored}, all: collectFields(live, kube.Manager.IsSpecWriter), applied: getOwnFields(live)},
+		root: sharedNode{
+			versions: versions{desired.Object, live.Object, outline, ignored},
+			all:      collectFields(live, kube.Manager.IsSpecWriter), applied: collectFields(live, isGkeup),
+		},
 		mergeAtomicValue: func(node sharedNode, isShared bool) any {
 			// With no outline, an undeclared item is more likely from an earlier manifest than from a controller.
 			return atomicMerge{keepsFields: isShared, keepsItems: isShared && outline != nil}.mergeNode(node.versions)

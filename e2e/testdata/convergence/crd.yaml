@@ -33,4 +33,5 @@ spec:
                   items: {type: object, required: [name], properties: {name: {type: string}, zone: {type: string, default: east}, weight: {type: integer, default: 1}}}
                 tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}
                 selector: {type: object, x-kubernetes-map-type: atomic, additionalProperties: {type: string}}
+                rules: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
                 values: {type: object, x-kubernetes-preserve-unknown-fields: true}
