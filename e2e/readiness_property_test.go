@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,12 +53,16 @@ spec:
 // after the last edit, so the state that the final verification reads is the state that the test checks afterwards.
 func TestPropertySuccessImpliesDeclaredRevision(t *testing.T) {
 	t.Parallel()
+	var caseCount, successCount, conflictCount atomic.Int64
 	runPropertyCases(t, getCaseCount(12, 200), 4, func(t *testing.T, random *rand.Rand) {
 		e, replicas := newSharedEnvironment(t), pickOne(random, "replicas: 2", "")
 		e.writeFile(t, "app.yaml", fmt.Sprintf(readinessEditManifests, "v1", replicas, "0s")+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: obsolete}}")
 		e.mustRunGkeup(t, "apply", "-f", "app.yaml", "--release", "app")
 		e.writeFile(t, "app.yaml", fmt.Sprintf(readinessEditManifests, "v2", replicas, pickOne(random, "0s", "500ms", "1s")))
-		edits, hasConflictingEdit := pickSubset(random, readinessEdits.compatible...), random.IntN(3) > 0
+		caseCount.Add(1)
+		// The case's number decides, so that every seed has both types of case.
+		hasConflictingEdit := !strings.HasSuffix(t.Name(), "0") && !strings.HasSuffix(t.Name(), "5")
+		edits := pickSubset(random, readinessEdits.compatible...)
 		if hasConflictingEdit {
 			edits = shuffleSlice(random, append(edits, pickOne(random, readinessEdits.conflicting...)))
 		}
@@ -90,13 +95,19 @@ func TestPropertySuccessImpliesDeclaredRevision(t *testing.T) {
 		case isPruned != result.OK:
 			t.Errorf("ok=%t, but pruned=%t\n%s", result.OK, isPruned, result.Log)
 		case result.OK:
+			successCount.Add(1)
 			if difference := describeRevisionDifference(t, e); difference != "" {
 				t.Errorf("exit code 0, but %s\n%s", difference, result.Log)
 			}
 		case !hasConflictingEdit || result.Failures[0].Reason != "Conflict":
 			t.Errorf("unexpected failure:\n%s", result.Log)
+		default:
+			conflictCount.Add(1)
 		}
 	})
+	if caseCount.Load() > 1 && (successCount.Load() == 0 || conflictCount.Load() == 0) { // -run can select one case
+		t.Errorf("expected both outcomes, actual: %d successes and %d conflicts", successCount.Load(), conflictCount.Load())
+	}
 }
 
 // describeRevisionDifference returns how the live objects and pods differ from revision v2 of readinessEditManifests, or "".
@@ -193,5 +204,11 @@ func TestPropertyHealthyRolloutSucceeds(t *testing.T) {
 		})
 		defer operator.Stop()
 		e.mustRunGkeup(t, args...)
+		pods := must(e.getControlPlane(t).Clients.Core.Pods(e.user.Owner).List(t.Context(), metav1.ListOptions{LabelSelector: "app=web"}))(t)
+		if !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+			return pod.Spec.Containers[0].Image == "app:2" && pod.Status.Phase == corev1.PodRunning
+		}) {
+			t.Errorf("expected a running pod of revision 2, actual: %v", pods.Items)
+		}
 	})
 }

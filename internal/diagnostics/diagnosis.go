@@ -56,6 +56,10 @@ type Diagnosis struct {
 	HasRunningPod bool
 	// IsBenign means that the object needs no further wait. ContradictsReady means that it is not ready, whatever its status reports.
 	IsBenign, ContradictsReady bool
+	// IsSynced means that the controller of a load balancer has reported success since gkeup's
+	// last write. RejectedAt is the time of its warning, if that is why ContradictsReady is set.
+	IsSynced   bool
+	RejectedAt time.Time
 
 	missingReference reference
 	pod              *unstructured.Unstructured
@@ -80,7 +84,7 @@ func (s Snapshot) DiagnoseObject(object *unstructured.Unstructured) Diagnosis {
 	case IsRoute(object):
 		return DiagnoseRoute(object)
 	case kube.IsLoadBalancer(object):
-		return diagnoseLoadBalancer(object, s.listEvents(object))
+		return diagnoseLoadBalancer(object, s.listEvents(object)).withSyncResult(object, s.listEvents(object), s.readAt)
 	}
 	return diagnoseWarnings(s.listEvents(object))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,6 +18,7 @@ const (
 	// terminalExitCount is reached about 15 s after a container's first exit.
 	terminalExitCount = 3
 	logLineCount      = 20
+	computeClassLabel = "cloud.google.com/compute-class"
 )
 
 // pod is a Pod with its typed status.
@@ -33,8 +36,11 @@ func (p pod) listContainerStatuses() []corev1.ContainerStatus {
 }
 
 func (s Snapshot) diagnosePod(p pod) Diagnosis {
-	if p.status.Phase == corev1.PodSucceeded || kube.GetCondition(p.object.Unstructured, "Ready").IsTrue() {
+	switch {
+	case p.status.Phase == corev1.PodSucceeded:
 		return Diagnosis{}
+	case kube.GetCondition(p.object.Unstructured, "Ready").IsTrue():
+		return s.diagnoseLiveness(p)
 	}
 	warnings, worst := diagnoseWarnings(s.listEvents(p.object.Unstructured)), s.diagnoseScheduling(p)
 	for _, status := range p.listContainerStatuses() {
@@ -64,11 +70,24 @@ func (s Snapshot) diagnoseScheduling(p pod) Diagnosis {
 				return claim
 			}
 		}
-	} else if scheduled.Reason == corev1.PodReasonUnschedulable && p.status.NominatedNodeName == "" { // a nominated node means that preemption is in progress
+	} else if scheduled.Reason == corev1.PodReasonUnschedulable && !p.isAwaitingNode() {
 		diagnosis.TerminalAfter, diagnosis.Prerequisite = longGracePeriod, NodeCapacity
 		diagnosis.Hint = "lower the pod's requests, check its node selector and tolerations, or add nodes"
 	}
 	return diagnosis
+}
+
+// isAwaitingNode reports whether preemption is in progress, or the pod selects a ComputeClass, for which GKE creates nodes outside the cluster's pools.
+func (p pod) isAwaitingNode() bool {
+	spec := kube.GetPodSpec(p.object.Unstructured)
+	return p.status.NominatedNodeName != "" || strings.Contains(fmt.Sprint(spec["nodeSelector"], kube.GetMap(spec, "affinity.nodeAffinity")), computeClassLabel)
+}
+
+// hasStarted reports whether all containers of the pod are running, and none has just been restarted.
+func (p pod) hasStarted(now time.Time) bool {
+	return p.status.Phase == corev1.PodRunning && !slices.ContainsFunc(p.status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		return status.State.Running == nil || status.RestartCount > 0 && now.Sub(status.State.Running.StartedAt.Time) < longGracePeriod
+	})
 }
 
 // diagnoseContainer diagnoses one container of the pod; warnings summarizes the pod's Warning events.

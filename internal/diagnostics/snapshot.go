@@ -89,16 +89,23 @@ func readSnapshot(ctx context.Context, client *kube.Client, queries []kube.Query
 	return NewSnapshot(slices.Concat(lists...)), err
 }
 
-// buildEventQueries selects the Warning events of namespace and, if objects use claims, the claims' Normal events.
+// buildEventQueries selects the Warning events of namespace and, if objects need them, the Normal events of claims and Services.
 func buildEventQueries(namespace string, objects []kube.Object) []kube.Query {
 	// The events of cluster-scoped objects are in the default namespace.
 	warnings := kube.Query{Resource: kube.Events, Namespace: cmp.Or(namespace, metav1.NamespaceDefault), Fields: "type=Warning", OmitManagedFields: true}
-	if !slices.ContainsFunc(objects, usesClaims) {
-		return []kube.Query{warnings}
+	queries := []kube.Query{warnings}
+	addNormalEvents := func(kind string, isNeeded func(kube.Object) bool) {
+		if slices.ContainsFunc(objects, isNeeded) {
+			query := warnings
+			query.Fields = "type=Normal,involvedObject.kind=" + kind
+			queries = append(queries, query)
+		}
 	}
-	claimEvents := warnings
-	claimEvents.Fields = "type=Normal,involvedObject.kind=" + kube.Claim.Kind
-	return []kube.Query{warnings, claimEvents}
+	addNormalEvents(kube.Claim.Kind, usesClaims)
+	addNormalEvents(kube.Service.Kind, func(object kube.Object) bool {
+		return len(kube.GetMaps(object.Object, "status.loadBalancer.ingress")) > 0
+	})
+	return queries
 }
 
 func usesClaims(object kube.Object) bool {
@@ -131,8 +138,8 @@ func (s Snapshot) listChildren(owner *unstructured.Unstructured) []*unstructured
 	return slices.SortedFunc(maps.Values(s.children[owner.GetUID()]), func(a, b *unstructured.Unstructured) int { return strings.Compare(a.GetName(), b.GetName()) })
 }
 
-// getApplyTime returns when gkeup last changed object, by the server's clock, or the zero time.
-func getApplyTime(object *unstructured.Unstructured) (changedAt time.Time) {
+// GetApplyTime returns when gkeup last changed object, by the server's clock, or the zero time.
+func GetApplyTime(object *unstructured.Unstructured) (changedAt time.Time) {
 	for _, manager := range kube.ListManagers(object) {
 		if manager.Class == kube.Gkeup && manager.Time().After(changedAt) {
 			changedAt = manager.Time()
@@ -143,7 +150,7 @@ func getApplyTime(object *unstructured.Unstructured) (changedAt time.Time) {
 
 // listEvents returns the events of object since gkeup last changed it, oldest first.
 func (s Snapshot) listEvents(object *unstructured.Unstructured) []*corev1.Event {
-	changedAt := getApplyTime(object)
+	changedAt := GetApplyTime(object)
 	return slices.DeleteFunc(slices.Clone(s.events[kube.GetID(object).GetRef()]), func(event *corev1.Event) bool {
 		return event.InvolvedObject.UID != "" && event.InvolvedObject.UID != object.GetUID() || getEventTime(event).Before(changedAt)
 	})

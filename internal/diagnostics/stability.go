@@ -2,6 +2,7 @@ package diagnostics
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -21,24 +22,33 @@ const (
 )
 
 // ListUnprobedContainers returns the names of the containers and sidecars of a long-running pod
-// that have no readiness or startup probe. The kubelet reports such a container Ready whenever it runs.
+// that can be Ready shortly before they exit: they have no readiness or startup probe, or a liveness probe that tests something else.
 func ListUnprobedContainers(podSpec map[string]any) (names []string) {
 	if podSpec["restartPolicy"] != string(corev1.RestartPolicyAlways) {
 		return nil
 	}
 	sidecars := slices.DeleteFunc(kube.GetMaps(podSpec, "initContainers"), func(container map[string]any) bool { return container["restartPolicy"] != podSpec["restartPolicy"] })
 	for _, container := range slices.Concat(sidecars, kube.GetMaps(podSpec, "containers")) {
-		if container["readinessProbe"] == nil && container["startupProbe"] == nil {
+		if !isReadinessConclusive(container) {
 			names = append(names, kube.GetField[string](container, "name"))
 		}
 	}
 	return names
 }
 
+func isReadinessConclusive(container map[string]any) bool {
+	getHandler := func(probeName string) corev1.ProbeHandler {
+		return kube.ConvertTo[corev1.Probe](kube.GetMap(container, probeName)).ProbeHandler
+	}
+	return slices.ContainsFunc([]string{"readinessProbe", "startupProbe"}, func(probeName string) bool {
+		return container[probeName] != nil && (container["livenessProbe"] == nil || reflect.DeepEqual(getHandler(probeName), getHandler("livenessProbe")))
+	})
+}
+
 // withRestartHistory returns d with the StartCount, StabilizationPeriod and PriorRunTime of the pods of workload.
 func (d Diagnosis) withRestartHistory(workload *unstructured.Unstructured, readAt time.Time, pods ...pod) Diagnosis {
 	var priorRunTimes []time.Duration
-	appliedAt := getApplyTime(workload)
+	appliedAt := GetApplyTime(workload)
 	for _, p := range pods {
 		unprobed := ListUnprobedContainers(kube.GetPodSpec(p.object.Unstructured))
 		// Each of these times precedes the workload's readiness. The first two do not depend on the local clock.

@@ -14,6 +14,15 @@ import (
 	"github.com/gkeup/gkeup/internal/kube"
 )
 
+// OnDeleteMessage is why a workload for which IsUpdatedOnDelete is true is not checked.
+const OnDeleteMessage = "its pods are updated only when deleted"
+
+// IsUpdatedOnDelete reports whether a StatefulSet or DaemonSet has the OnDelete strategy. Its new pods must
+// start, but need not become ready: that strategy is for servers that a person initializes or unseals.
+func IsUpdatedOnDelete(workload *unstructured.Unstructured) bool {
+	return kube.GetField[string](workload.Object, "spec.updateStrategy.type") == "OnDelete"
+}
+
 // diagnoseWorkload diagnoses the current revision. The result is terminal only if every pod of that revision has an error.
 func (s Snapshot) diagnoseWorkload(workload *unstructured.Unstructured) Diagnosis {
 	owner, pods := s.findCurrentRevision(workload)
@@ -33,6 +42,10 @@ func (s Snapshot) diagnoseWorkload(workload *unstructured.Unstructured) Diagnosi
 
 // diagnoseRevision returns the most severe diagnosis among pods, which owner controls.
 func (s Snapshot) diagnoseRevision(workload, owner *unstructured.Unstructured, pods []pod) (worst Diagnosis) {
+	hasPods := len(s.children[owner.GetUID()]) > 0
+	if IsUpdatedOnDelete(workload) && hasPods && !slices.ContainsFunc(pods, func(p pod) bool { return !p.hasStarted(s.readAt) }) {
+		return Diagnosis{IsBenign: true, Message: OnDeleteMessage}
+	}
 	if blocked := s.diagnoseBlockedRollout(workload); blocked.Reason != "" {
 		return blocked
 	}

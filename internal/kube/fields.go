@@ -83,3 +83,17 @@ func WithValue(tree map[string]any, value any, path ...string) map[string]any {
 func WithField(u *unstructured.Unstructured, value any, path ...string) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: WithValue(u.Object, value, path...)}
 }
+
+// GetPodTemplate returns the map that has the metadata and spec of the pods of a built-in workload,
+// or of a custom resource that has containers in spec.template.spec. It returns nil for any other object.
+func GetPodTemplate(u *unstructured.Unstructured) map[string]any {
+	switch kind := GetGroupKind(u); {
+	case kind == Pod:
+		return u.Object
+	case kind == CronJob:
+		return GetMap(u.Object, "spec.jobTemplate.spec.template")
+	case GetPodSpec(u) != nil, IsCustom(kind) && GetField[[]any](u.Object, "spec.template.spec.containers") != nil:
+		return GetMap(u.Object, "spec.template")
+	}
+	return nil
+}

@@ -39,6 +39,8 @@ type Live struct {
 	ObservedResourceVersion string
 	// Written is set once this run has created or changed the object.
 	Written bool
+	// Previous is the object before this run updated it, or nil.
+	Previous *unstructured.Unstructured
 	// AppliedAt is when this run last applied the object, if it has.
 	AppliedAt time.Time
 	// WasAwaited is true once a readiness wait of this run has watched the object.

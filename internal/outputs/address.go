@@ -12,6 +12,11 @@ import (
 	"github.com/gkeup/gkeup/internal/report"
 )
 
+// addressAnnotations name the reserved address of a Service or Ingress.
+var addressAnnotations = []string{
+	"networking.gke.io/load-balancer-ip-addresses", "kubernetes.io/ingress.global-static-ip-name", "kubernetes.io/ingress.regional-static-ip-name",
+}
+
 // loadBalancer is one item of the load_balancers output.
 type loadBalancer struct {
 	report.Ref
@@ -99,4 +104,17 @@ func computeAddressValues(objects []*kube.Live, selected *unstructured.Unstructu
 		}
 	}
 	return values, candidates
+}
+
+// HasStaleAddress reports whether an annotation of the load balancer current requests
+// another address than previous did, and its status still has the addresses of previous.
+func HasStaleAddress(previous, current *unstructured.Unstructured) bool {
+	// GKE keeps the address when such an annotation is removed.
+	namesAnotherAddress := slices.ContainsFunc(addressAnnotations, func(key string) bool {
+		name := kube.GetAnnotation(current, key)
+		return name != "" && name != kube.GetAnnotation(previous, key)
+	})
+	previousIPs, _ := listAddresses(previous)
+	currentIPs, _ := listAddresses(current)
+	return (namesAnotherAddress || isInternal(previous) != isInternal(current)) && len(currentIPs) > 0 && slices.Equal(previousIPs, currentIPs)
 }

@@ -29,35 +29,18 @@ func computeCustomStatus(object *unstructured.Unstructured) Status {
 	case kube.GetGroupKind(object) == managedCertificate:
 		return computeCertificateStatus(object)
 	}
-	status := computeGenericStatus(removeRepeatedConditions(object))
+	status := computeConventionStatus(object)
 	switch {
-	case status.State != Ready:
-		return status
-	case hasReadyCondition(object), strings.HasSuffix(kube.GetGroupKind(object).Group, ".cnrm.cloud.google.com"): // every Config Connector kind reports Ready
-		return computeConditionStatus(object, "Ready", "True") // kstatus ignores the condition's observedGeneration
-	case len(kube.GetMap(object.Object, "status")) == 0:
-		return Status{State: Unchecked, Message: "it has no status"}
+	case object.GetDeletionTimestamp() != nil:
+		return newInProgressStatus("it is being deleted")
+	case status.State == Unchecked && strings.HasSuffix(kube.GetGroupKind(object).Group, ".cnrm.cloud.google.com"): // every Config Connector kind reports its health
+		return computeConditionStatus(object, "Ready", "True")
 	}
 	return status
 }
 
 func hasReadyCondition(object *unstructured.Unstructured) bool {
 	return kube.GetCondition(object, "Ready").Status != ""
-}
-
-// removeRepeatedConditions returns object with only the last condition of each type; kstatus would use the first.
-func removeRepeatedConditions(object *unstructured.Unstructured) *unstructured.Unstructured {
-	conditions, isSeen := kube.GetMaps(object.Object, "status.conditions"), map[string]bool{}
-	var distinct []any
-	for _, condition := range slices.Backward(conditions) {
-		if conditionType := kube.GetField[string](condition, "type"); !isSeen[conditionType] {
-			distinct, isSeen[conditionType] = append(distinct, condition), true
-		}
-	}
-	if len(distinct) == len(conditions) {
-		return object
-	}
-	return kube.WithField(object, distinct, "status", "conditions")
 }
 
 // computeRouteStatus requires every parent Gateway to accept the current generation of route.
@@ -79,6 +62,9 @@ func computeRouteStatus(route *unstructured.Unstructured) Status {
 		if cmp.Or(kube.GetField[string](parentRef, "kind"), kube.Gateway.Kind) == kube.Gateway.Kind && !isAccepted[formatParent(parentRef)] {
 			return newInProgressStatus("waiting for Gateway %s to accept it; check that the Gateway exists", parentRef["name"])
 		}
+	}
+	if status := computeConventionStatus(route); status.State != Unchecked {
+		return status
 	}
 	return readyStatus
 }
@@ -124,13 +110,29 @@ func fetchCRD(ctx context.Context, client *kube.Client, name string) (*unstructu
 	return crd, nil
 }
 
-// declaresReadyCondition reports whether a version of crd has a printer column for the Ready condition, or lists it in its schema.
-func declaresReadyCondition(crd *unstructured.Unstructured, version string) bool {
+// findCRDVersion returns the entry of spec.versions that has the name version, or nil if crd is nil.
+func findCRDVersion(crd *unstructured.Unstructured, version string) map[string]any {
+	if crd == nil {
+		return nil
+	}
+	for _, entry := range kube.GetMaps(crd.Object, "spec.versions") {
+		if entry["name"] == version {
+			return entry
+		}
+	}
+	return nil
+}
+
+// declaresReadyCondition reports whether the version of a CRD has a printer column for the Ready condition, or lists it in its schema.
+func declaresReadyCondition(version map[string]any) bool {
 	const conditionTypes = "schema.openAPIV3Schema.properties.status.properties.conditions.items.properties.type.enum"
-	return crd != nil && slices.ContainsFunc(kube.GetMaps(crd.Object, "spec.versions"), func(entry map[string]any) bool {
-		return entry["name"] == version && (slices.Contains(kube.GetField[[]any](entry, conditionTypes), "Ready") ||
-			slices.ContainsFunc(kube.GetMaps(entry, "additionalPrinterColumns"), func(column map[string]any) bool {
-				return readyColumnPattern.MatchString(kube.GetField[string](column, "jsonPath"))
-			}))
-	})
+	return slices.Contains(kube.GetField[[]any](version, conditionTypes), "Ready") ||
+		slices.ContainsFunc(kube.GetMaps(version, "additionalPrinterColumns"), func(column map[string]any) bool {
+			return readyColumnPattern.MatchString(kube.GetField[string](column, "jsonPath"))
+		})
+}
+
+// canHaveStatus reports whether the version of a CRD declares a status, or is nil because it cannot be read.
+func canHaveStatus(version map[string]any) bool {
+	return version == nil || kube.GetMap(version, "subresources.status") != nil || kube.GetMap(version, "schema.openAPIV3Schema.properties.status") != nil
 }

@@ -69,7 +69,16 @@ func (w *waiter) handleDiagnosis(t *trackedObject, diagnosis diagnostics.Diagnos
 		t.readySince = inspectedAt // the workload's status lags behind its pods
 	}
 	t.startCount = diagnosis.StartCount
+	if !diagnosis.RejectedAt.IsZero() && w.canHaveResolvedWarning(t, diagnosis.RejectedAt) {
+		diagnosis = diagnostics.Diagnosis{} // the controller repeats a warning that still applies
+	}
+	if t.status.State == InProgress { // a wait for a first status or a new address also ends without a watch event
+		t.isSynced, t.isRejected = diagnosis.IsSynced, diagnosis.ContradictsReady
+		t.updateStatus()
+	}
 	switch {
+	case t.status.State == Unchecked:
+		w.markComplete(t)
 	case t.isReady() && w.confirmReadiness(t, diagnosis, inspectedAt):
 		w.markComplete(t)
 	case t.isReady() && !t.isContradicted:

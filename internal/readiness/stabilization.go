@@ -10,7 +10,7 @@ import (
 
 // A status of Ready is insufficient in three cases, in which the object stays pending until an inspection confirms it:
 // a container with no probe is Ready between its crashes, a workload's status omits terminating pods,
-// and an Ingress keeps its address when its controller rejects an update.
+// and a load balancer keeps its address when its controller rejects an update.
 
 // minRestartDelay is the kubelet's polling interval: no container restarts sooner after a write.
 const minRestartDelay = time.Second
@@ -20,7 +20,8 @@ func (w *waiter) needsInspection(t *trackedObject) bool {
 	kind := kube.GetGroupKind(t.Unstructured)
 	canHaveOldPods := (kind == kube.Deployment || kind == kube.DaemonSet) && t.GetGeneration() > 1 && t.isLongRunning()
 	canHaveCrashed := t.wasInProgress && time.Since(t.AppliedAt) > minRestartDelay || t.isUnverified && w.IsLastRunUnverified || t.hasRecentlyRecovered()
-	return t.hasExternalBackend || w.WaitForTermination && canHaveOldPods || t.hasUnprobedContainer() && (canHaveCrashed || w.getStabilizationPeriod(t) > 0)
+	canBeRejected := t.hasExternalBackend || t.isReconfiguredLoadBalancer() || t.isUnverifiedLoadBalancer() && w.IsLastRunUnverified && !t.wasInProgress
+	return canBeRejected || w.WaitForTermination && canHaveOldPods || t.hasUnprobedContainer() && (canHaveCrashed || w.getStabilizationPeriod(t) > 0)
 }
 
 // getStabilizationPeriod returns how long the containers of t that have no probe must run. It is 0 if none can be new.
@@ -35,7 +36,7 @@ func (w *waiter) getStabilizationPeriod(t *trackedObject) time.Duration {
 // confirmReadiness stores the result of an inspection of t, whose status is Ready, and reports whether it confirms that status.
 func (w *waiter) confirmReadiness(t *trackedObject, diagnosis diagnostics.Diagnosis, inspectedAt time.Time) bool {
 	t.isContradicted = diagnosis.ContradictsReady
-	t.stabilizationDelay = max(diagnosis.StabilizationPeriod, w.getStabilizationPeriod(t)-diagnosis.PriorRunTime)
+	t.stabilizationDelay = max(diagnosis.StabilizationPeriod, w.getStabilizationPeriod(t)-diagnosis.PriorRunTime, w.getRejectionDelay(t))
 	if w.WaitForTermination {
 		wasTerminating := t.terminatingPodCount > 0
 		if t.terminatingPodCount = diagnosis.TerminatingPodCount; t.terminatingPodCount > 0 && !wasTerminating {

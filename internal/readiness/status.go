@@ -41,6 +41,7 @@ const progressDeadlineExceeded = "ProgressDeadlineExceeded"
 
 var (
 	readyStatus      = Status{State: Ready}
+	noStatus         = Status{State: Unchecked, Message: "it has no status"}
 	unobservedStatus = newInProgressStatus("waiting for its controller")
 )
 
@@ -120,14 +121,25 @@ func computeDeploymentStatus(deployment *unstructured.Unstructured) (status Stat
 
 // computeRollingUpdateStatus returns the status of a StatefulSet or DaemonSet.
 func computeRollingUpdateStatus(workload *unstructured.Unstructured) Status {
-	if kube.GetField[string](workload.Object, "spec.updateStrategy.type") == "OnDelete" {
-		return Status{State: Unchecked, Message: "its pods are updated only when deleted"}
+	if diagnostics.IsUpdatedOnDelete(workload) {
+		return computeOnDeleteStatus(workload)
 	}
 	status := computeGenericStatus(workload)
 	if status.State == Ready && kube.GetGroupKind(workload) == kube.StatefulSet && kube.GetField[int64](workload.Object, "spec.minReadySeconds") > 0 {
 		return computeAvailabilityStatus(workload) // kstatus counts ready pods, not available pods
 	}
 	return status
+}
+
+// computeOnDeleteStatus is InProgress while a pod is not ready. Only an inspection shows whether that pod is new, and has started.
+func computeOnDeleteStatus(workload *unstructured.Unstructured) Status {
+	getCount := func(path string) int64 { return kube.GetField[int64](workload.Object, path) }
+	desiredCount := getCount("spec.replicas") + getCount("status.desiredNumberScheduled") // a StatefulSet has the first of each pair, and a DaemonSet the second
+	readyCount := getCount("status.readyReplicas") + getCount("status.numberReady")
+	if !diagnostics.IsGenerationObserved(workload) || readyCount < desiredCount {
+		return newInProgressStatus("waiting for its new pods to start")
+	}
+	return Status{State: Unchecked, Message: diagnostics.OnDeleteMessage}
 }
 
 func computeAvailabilityStatus(workload *unstructured.Unstructured) Status {

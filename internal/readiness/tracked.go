@@ -15,6 +15,9 @@ import (
 	"github.com/gkeup/gkeup/internal/task"
 )
 
+// firstStatusTimeout limits the wait for the first status of a custom resource. Some CRDs declare one that no controller writes.
+const firstStatusTimeout = time.Minute
+
 // trackedObject is the state of one object during a wait.
 type trackedObject struct {
 	// Live is the wait's own copy.
@@ -25,6 +28,10 @@ type trackedObject struct {
 	// requiresReadyCondition is true if the CRD declares that condition. hasExternalBackend
 	// is true for an unverified Ingress with a backend that is not among the release's Services.
 	requiresReadyCondition, hasExternalBackend bool
+	// awaitsFirstStatus is true for a custom resource that has dependents, and whose CRD declares a status.
+	awaitsFirstStatus bool
+	// isSynced and isRejected are the verdict of a load balancer's controller in the last inspection.
+	isSynced, isRejected bool
 	// staleDeadline is the time of a ProgressDeadlineExceeded condition that predates the apply.
 	staleDeadline time.Time
 	// readySince is when status last became Ready, or a later inspection found a restart.
@@ -69,8 +76,9 @@ func newTrackedObjects(ctx context.Context, client *kube.Client, objects []*kube
 		crdsByName[name] = fetched[index]
 	}
 	for _, t := range tracked {
-		if needsCRD(t.Unstructured) && declaresReadyCondition(crdsByName[getCRDName(t.Resource)], t.Resource.Version) {
-			t.requiresReadyCondition = true
+		if needsCRD(t.Unstructured) {
+			version := findCRDVersion(crdsByName[getCRDName(t.Resource)], t.Resource.Version)
+			t.requiresReadyCondition, t.awaitsFirstStatus = declaresReadyCondition(version), options.HasDependents && canHaveStatus(version)
 			t.updateStatus()
 		}
 	}
@@ -93,6 +101,10 @@ func (t *trackedObject) updateStatus() {
 		t.status = newInProgressStatus("rolling out")
 	case t.requiresReadyCondition && (t.isReady() || t.status.State == Unchecked):
 		t.status = computeConditionStatus(t.Unstructured, "Ready", "True")
+	case t.status == noStatus && t.awaitsFirstStatus && time.Since(t.AppliedAt) < firstStatusTimeout:
+		t.status = newInProgressStatus("waiting for its first status")
+	case t.isReady() && t.isUnverifiedLoadBalancer():
+		t.status = t.computeAddressChangeStatus()
 	}
 	if t.wasInProgress = t.wasInProgress || t.status.State == InProgress; t.isReady() && !wasReady {
 		t.readySince, t.isContradicted = time.Now(), false
@@ -117,6 +129,8 @@ func (t *trackedObject) formatMessage() string {
 	case !t.isReady() || t.isContradicted:
 	case t.terminatingPodCount > 0:
 		return fmt.Sprintf("old pods still terminating: %d", t.terminatingPodCount)
+	case kube.IsLoadBalancer(t.Unstructured):
+		message = "waiting for its controller"
 	default:
 		message = "waiting for the stabilization period of a container that has no probe"
 	}

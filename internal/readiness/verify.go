@@ -14,8 +14,16 @@ import (
 
 // VerifyObjects is the final verification before prune. applied has every object of the release, as WaitForObjects returned it.
 // It returns nil once one read of all objects shows each with the same UID and applied fields, and ready; until then it waits again.
-// latest is as for WaitForObjects. If no object was written or awaited, the run's initial read is that read, and it makes no request.
+// Each LoadBalancer Service must also select pods. latest is as for WaitForObjects.
 func VerifyObjects(ctx context.Context, client *kube.Client, applied []*kube.Live, options Options) (latest []*kube.Live, err error) {
+	if latest, err = waitForStableObjects(ctx, client, applied, options); err != nil {
+		return latest, err
+	}
+	return latest, verifySelectors(ctx, client, latest, options.Progress)
+}
+
+// waitForStableObjects makes no request if no object was written or awaited, because the run's initial read is then current.
+func waitForStableObjects(ctx context.Context, client *kube.Client, applied []*kube.Live, options Options) (latest []*kube.Live, err error) {
 	if latest = slices.Clone(applied); !slices.ContainsFunc(applied, func(live *kube.Live) bool { return live.Written || live.WasAwaited }) {
 		return latest, nil
 	}

@@ -29,6 +29,8 @@ type Options struct {
 	StabilizationPeriod time.Duration
 	// WaitForTermination also waits until the pods of old revisions have stopped, as dependents and prune require.
 	WaitForTermination bool
+	// HasDependents means that objects with depends-on are written next, so a custom resource must first report a status.
+	HasDependents bool
 	// IsLastRunUnverified means that the release's last run did not succeed, so unchanged objects are checked like written ones.
 	IsLastRunUnverified bool
 	// AllowConcurrentChanges follows another client's changes instead of failing with ReasonConflict.

@@ -3,6 +3,7 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gkeup/gkeup/e2e/sandbox/loop"
 )
@@ -21,9 +23,12 @@ import (
 // backendPollInterval replaces the watches through which the real controllers observe Services and Gateways.
 const backendPollInterval = time.Second
 
-var httpRoutes = gateways.resource.GroupVersion().WithResource("httproutes")
+var (
+	httpRoutes     = gateways.resource.GroupVersion().WithResource("httproutes")
+	backendConfigs = schema.GroupVersionResource{Group: "cloud.google.com", Version: "v1", Resource: "backendconfigs"}
+)
 
-// checkIngressBackends returns ingress-gce's message for the first backend of an Ingress that does not exist, or "".
+// checkIngressBackends returns ingress-gce's message for the first backend of an Ingress that is invalid, or "".
 func (c *Cloud) checkIngressBackends(ctx context.Context, target *object) (string, error) {
 	if target.GetKind() != "Ingress" {
 		return "", nil
@@ -52,9 +57,21 @@ func (c *Cloud) checkIngressBackends(ctx context.Context, target *object) (strin
 			return port.Port == backend.Port.Number || port.Name != "" && port.Name == backend.Port.Name
 		}):
 			return fmt.Sprintf("could not find port %q in service %q", backend.Port.String(), name), nil
+		case !c.hasBackendConfig(ctx, service):
+			return fmt.Sprintf("error getting BackendConfig for port %q on service %q, err: no BackendConfig for service port exists.", backend.Port.String(), name), nil
 		}
 	}
 	return "", nil
+}
+
+// hasBackendConfig reports whether the default BackendConfig of service exists, if it names one.
+func (c *Cloud) hasBackendConfig(ctx context.Context, service *corev1.Service) bool {
+	var names struct{ Default string }
+	if json.Unmarshal([]byte(service.Annotations["cloud.google.com/backend-config"]), &names) != nil || names.Default == "" {
+		return true
+	}
+	_, err := c.clients.Dynamic.Resource(backendConfigs).Namespace(service.Namespace).Get(ctx, names.Default, metav1.GetOptions{})
+	return err == nil
 }
 
 func (c *Cloud) startRouteController(ctx context.Context) {

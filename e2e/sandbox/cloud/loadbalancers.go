@@ -34,11 +34,17 @@ const (
 	portKey         = "sandbox/port"
 )
 
+const (
+	// staticAddressKey is GKE's annotation that names the reserved address of a Service. Every name exists.
+	staticAddressKey   = "networking.gke.io/load-balancer-ip-addresses"
+	addressChangeDelay = 4 * time.Second
+)
+
 var crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
 // loadBalancer is a cloud load balancer or a network endpoint group.
 type loadBalancer struct {
-	name, ip                     string
+	name, ip, addressName        string
 	createdAt, deletionStartedAt time.Time
 	// publishedState identifies the last status that was written.
 	publishedState string
@@ -105,6 +111,15 @@ func (c controller) ensureLoadBalancer(ctx context.Context, target *object) (req
 	}
 	balancer := c.cloud.getLoadBalancer(target)
 	warning, remaining := target.GetAnnotations()[warningKey], getDelay(target, addressAfterKey)-time.Since(balancer.createdAt)
+	if name := target.GetAnnotations()[staticAddressKey]; name != "" && name != balancer.addressName {
+		balancer.addressName, balancer.ip, balancer.createdAt = name, web.NewLoopbackIP(), time.Now()
+		if balancer.publishedState != "" { // the forwarding rule is created again, and the status keeps the old address meanwhile
+			balancer.createdAt = balancer.createdAt.Add(addressChangeDelay)
+		}
+	}
+	if delay := time.Until(balancer.createdAt); delay > 0 {
+		return delay, nil
+	}
 	// A loopback address simulates a reserved address.
 	if ip := getSpecField(target, "loadBalancerIP"); strings.HasPrefix(ip, "127.") {
 		balancer.ip = ip
