@@ -32,7 +32,7 @@ lint:
 	@scripts/tools.sh linter checks
 	go vet ./...
 	golangci-lint run ./...
-	cd e2e && go vet -tags peers,image,real ./... && golangci-lint run --build-tags peers,image,real ./...
+	cd e2e && go vet -tags node,peers,image,real ./... && golangci-lint run --build-tags node,peers,image,real ./...
 	actionlint
 
 unit:
@@ -54,6 +54,12 @@ charts: build tools
 	@scripts/tools.sh clients
 	@test -d "$(CHARTS)" || { echo "usage: make charts CHARTS=DIRECTORY" >&2; exit 1; }
 	cd e2e && GKEUP_CHARTS="$(abspath $(CHARTS))" go test -count=1 -timeout 0 -v -run RealCharts .
+
+# QEMU forwards whatever its guest sends, so it runs in a network namespace with only loopback.
+node: build tools
+	@scripts/node-guest.sh
+	cd e2e && go test -c -tags node -o ../bin/node.test .
+	cd e2e && unshare --net sh -c 'ip link set lo up && exec ../bin/node.test -test.v -test.timeout 1h -test.parallel 3 -test.run TestNode'
 
 peers: build tools
 	@scripts/tools.sh peers

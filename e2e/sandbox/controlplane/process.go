@@ -27,6 +27,16 @@ func RemoveOnExit(dir string) (*Process, error) {
 	return startSupervisedProcess(exec.Command("sh", "-c", `read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }`, dir))
 }
 
+// StartProcess runs the program of cmd, with its directory, environment and output, until the Process is stopped or this process dies.
+func StartProcess(cmd *exec.Cmd) (*Process, error) {
+	if cmd.Err != nil {
+		return nil, cmd.Err
+	}
+	supervisor := exec.Command("sh", append([]string{"-c", supervisorScript, "sh", cmd.Path}, cmd.Args[1:]...)...)
+	supervisor.Dir, supervisor.Env, supervisor.Stdout, supervisor.Stderr = cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr
+	return startSupervisedProcess(supervisor)
+}
+
 func startSupervisedProcess(cmd *exec.Cmd) (*Process, error) {
 	// A separate process group keeps SIGINT from a terminal away from the child.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -63,9 +73,9 @@ func (p *ControlPlane) startServer(program string, args ...string) (*Process, er
 		return nil, err
 	}
 	defer log.Close()
-	cmd := exec.Command("sh", append([]string{"-c", supervisorScript, "sh", path}, args...)...)
+	cmd := exec.Command(path, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.config.Dir, log, log
 	// GOGC=300 trades memory for CPU time.
 	cmd.Env = []string{"GOGC=300", "SSL_CERT_FILE=" + p.config.RootCAPath}
-	return startSupervisedProcess(cmd)
+	return StartProcess(cmd)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,7 @@ type container struct {
 	startedAt, exitedAt, probedAt time.Time
 	firstPullAt, lastPullAt       time.Time
 	pullCount                     int
+	livenessFailureCount          int32
 	logs                          map[string]string // by container ID
 }
 
@@ -68,6 +70,13 @@ func (c *container) isInitialized() bool {
 
 func (c *container) updateState(ctx context.Context) {
 	if c.isFinished || c.status.State.Running == nil && !c.tryStart(ctx) {
+		return
+	}
+	if slices.Contains(c.spec.Command, missingPath) {
+		c.failStart()
+		return
+	}
+	if c.probeLiveness() {
 		return
 	}
 	isBlocked := c.isBlockedByConfigMap(ctx)
@@ -125,7 +134,7 @@ func (c *container) tryStart(ctx context.Context) bool {
 	if err := c.podState.kubelet.runProgram(ctx, c.spec.Image, args); err != nil {
 		c.behavior.exit, c.behavior.log = "1", err.Error()
 	}
-	c.startedAt, c.probedAt = time.Now(), time.Now()
+	c.startedAt, c.probedAt, c.livenessFailureCount = time.Now(), time.Now(), 0
 	c.setState(corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now().Rfc3339Copy()}})
 	c.status.ContainerID, c.status.ImageID = "containerd://"+rand.Text(), formatImageID(c.spec.Image, env["SANDBOX_DIGEST"])
 	c.logs[c.status.ContainerID] = c.behavior.log
@@ -141,7 +150,7 @@ func (c *container) hasBackOffElapsed() bool {
 	if c.status.RestartCount == 0 || c.podState.hasElapsed(c.exitedAt, delay) {
 		return true
 	}
-	if c.status.State.Terminated != nil {
+	if c.status.State.Terminated != nil || c.status.State.Waiting.Reason == "RunContainerError" {
 		c.setWaiting("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", delay, c.spec.Name, c.formatPodName()))
 		c.recordEvent(corev1.EventTypeWarning, "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.spec.Name, c.formatPodName()))
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/gkeup/gkeup/e2e/sandbox/guest"
 	"github.com/gkeup/gkeup/e2e/sandbox/loop"
 )
 
@@ -113,8 +114,11 @@ func (k *Kubelet) isFirstEviction(pod *corev1.Pod) bool {
 }
 
 func (k *Kubelet) syncPod(ctx context.Context, pod *corev1.Pod) (time.Duration, error) {
-	if pod.Spec.NodeName == "" {
+	switch pod.Spec.NodeName {
+	case "":
 		k.simulateScaleUp(pod)
+		return 0, nil
+	case guest.NodeName:
 		return 0, nil
 	}
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {

@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gkeup/gkeup/e2e/sandbox/loop"
 )
 
 // retryInterval is the polling interval for a missing ConfigMap or Secret.
@@ -87,7 +89,13 @@ func (r *podState) hasShutdownFinished(containers []*container) bool {
 	if r.stopRequestedAt.IsZero() {
 		r.stopRequestedAt = time.Now()
 	}
-	return !slices.ContainsFunc(containers, func(c *container) bool { return !r.hasElapsed(r.stopRequestedAt, c.behavior.shutdownDelay) })
+	gracePeriod := time.Duration(*r.pod.DeletionGracePeriodSeconds) * time.Second
+	return !slices.ContainsFunc(containers, func(c *container) bool {
+		if c.behavior.shutdownDelay == loop.Never { // as on an unreachable node
+			return true
+		}
+		return !r.hasElapsed(r.stopRequestedAt, min(c.behavior.shutdownDelay, gracePeriod))
+	})
 }
 
 func (r *podState) trackContainers(specs []corev1.Container, isInit bool) []*container {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/gkeup/gkeup/e2e/sandbox/guest"
 	"github.com/gkeup/gkeup/e2e/sandbox/kubelet"
 	"github.com/gkeup/gkeup/e2e/sandbox/loop"
 	"github.com/gkeup/gkeup/e2e/sandbox/pki"
@@ -30,7 +31,7 @@ type Cluster struct {
 }
 
 // ServeTunnel accepts the API server's connections to nodes and Services on listener, as Konnectivity
-// does on GKE, until ctx is cancelled. It serves them in process and opens no connection.
+// does on GKE, until ctx is cancelled. It serves them in process, except those to the real node.
 func (c Cluster) ServeTunnel(ctx context.Context, listener net.Listener) {
 	backendListener := web.NewChannelListener()
 	mux := http.NewServeMux()
@@ -42,6 +43,11 @@ func (c Cluster) ServeTunnel(ctx context.Context, listener net.Listener) {
 		name, found := c.resolveServerName(ctx, r.URL.Hostname())
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
+			return
+		}
+		if r.URL.Hostname() == guest.NodeIP {
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
+			web.ForwardConnection(conn, guest.KubeletAddress)
 			return
 		}
 		if !found {

@@ -77,3 +77,17 @@ func (l *ChannelListener) Close() error {
 
 // Addr implements net.Listener.
 func (l *ChannelListener) Addr() net.Addr { return &net.TCPAddr{} }
+
+// ForwardConnection copies between conn and a new TCP connection to address until either is closed.
+func ForwardConnection(conn net.Conn, address string) {
+	defer conn.Close()
+	target, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(target, conn)
+		target.Close()
+	}()
+	_, _ = io.Copy(conn, target)
+}
