@@ -21,8 +21,9 @@ type lifecycleComparison struct {
 	helm, gkeup *lifecycleObserver
 	namespace   string
 	// generatedFields are the keys of flattenObjects whose values differ between two renders.
-	generatedFields    map[string]bool
-	ignoresHookObjects bool
+	generatedFields map[string]bool
+	// isRolledBack and isUninstalled are set before those steps.
+	isRolledBack, isUninstalled bool
 	// steps have been compared. restarts and runs are what gkeup caused in them.
 	steps, restarts, runs []string
 }
@@ -141,9 +142,10 @@ func (c *lifecycleComparison) listDifferences(expected, actual lifecycleEffects)
 	}
 	compareLists("workloads that restarted", slices.DeleteFunc(slices.Clone(expected.restarted), isExempt), slices.DeleteFunc(slices.Clone(actual.restarted), isExempt))
 
-	// Helm never upgrades a CRD of crds/.
+	// Helm never upgrades a CRD of crds/, and gkeup never rolls one back.
 	maps.DeleteFunc(expectedObjects, func(ref string, object observedChartObject) bool {
-		return object.isUnmanagedCRD || actualObjects[ref].content == nil
+		isExempt := object.isUnmanagedCRD || c.isRolledBack && strings.HasPrefix(ref, "CustomResourceDefinition/")
+		return isExempt || actualObjects[ref].content == nil
 	})
 	maps.DeleteFunc(actualObjects, func(ref string, _ observedChartObject) bool { return expectedObjects[ref].content == nil })
 	expectedFields, actualFields := flattenObjects(expectedObjects), flattenObjects(actualObjects)
@@ -156,9 +158,12 @@ func (c *lifecycleComparison) listDifferences(expected, actual lifecycleEffects)
 	return differences
 }
 
+// filterObjects omits hooks after a rollback or an uninstall, both of which leave them unmodified in Helm.
 func (c *lifecycleComparison) filterObjects(objects map[string]observedChartObject) map[string]observedChartObject {
 	objects = maps.Clone(objects)
-	maps.DeleteFunc(objects, func(_ string, object observedChartObject) bool { return object.isHook && c.ignoresHookObjects })
+	if c.isRolledBack || c.isUninstalled {
+		maps.DeleteFunc(objects, func(_ string, object observedChartObject) bool { return object.isHook })
+	}
 	return objects
 }
 

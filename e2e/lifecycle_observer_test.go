@@ -219,7 +219,9 @@ func flattenObjects(objects map[string]observedChartObject) map[string]string {
 				addFields(ref, fmt.Sprintf("%s[%d]", fieldPath, index), child)
 			}
 		default:
-			if !serverFieldPattern.MatchString(fieldPath) {
+			// A server-side apply by Helm cannot remove serviceAccountName, which the server restores from its alias.
+			isDefaultAccount := value == "default" && strings.Contains(fieldPath, ".spec.serviceAccount")
+			if !serverFieldPattern.MatchString(fieldPath) && !isDefaultAccount {
 				fields[ref+" "+fieldPath] = fmt.Sprint(value)
 			}
 		}

@@ -132,13 +132,13 @@ func (c *lifecycleComparison) compareLifecycle(t *testing.T, chart lifecycleChar
 		c.compareUpgrade(t, "later version", first)
 	}
 	if upgradeCount > 0 {
-		c.ignoresHookObjects = true // Helm's rollback leaves them at the later revision
+		c.isRolledBack = true
 		c.compareStep(t, "rollback", first, []string{"rollback", first.name, "--wait"}, []string{"rollback"})
 	}
 	second := first
 	second.name, second.namespace = "second", c.namespace+"-second"
 	c.renderChart(t, second)
 	c.compareUpgrade(t, "second install", second)
-	c.ignoresHookObjects = true // Helm's uninstall leaves them behind
+	c.isUninstalled = true
 	c.compareStep(t, "uninstall", first, []string{"uninstall", first.name, "--wait"}, []string{"destroy"})
 }
