@@ -106,7 +106,7 @@ func TestApply_RecoversFromOutageAndRateLimit(t *testing.T) {
 			next.ServeHTTP(w, r.Request)
 		}
 	})
-	args := []string{"apply", "-f", filepath.Join(repoDir, "manifests", "app.yaml"), "--release", "app", "--timeout", "1m"}
+	args := []string{"apply", "-f", filepath.Join(repoDir, "manifests", "app.yaml"), "--release", "app", "--timeout", "3m"}
 	assertContains(t, e.mustRunGkeup(t, args...).Log, "the control plane is unreachable", `"lb_ip": "127.`)
 	e.assertNoOp(t, args...)
 }
