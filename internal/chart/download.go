@@ -1,11 +1,9 @@
 package chart
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/opencontainers/go-digest"
-	"sigs.k8s.io/yaml"
 
 	"github.com/gkeup/gkeup/internal/registry"
 	"github.com/gkeup/gkeup/internal/report"
@@ -93,51 +90,6 @@ func (l *Loader) downloadFromRepository(ctx context.Context, location Location) 
 		return download()
 	}
 	return readThroughCache(digest.NewDigestFromEncoded(digest.SHA256, strings.ToLower(strings.TrimPrefix(entry.Digest, "sha256:"))), download)
-}
-
-// indexEntry is one version of a chart in the index.yaml of a repository.
-type indexEntry struct {
-	Version, Digest string
-	URLs            []string
-}
-
-// findIndexEntry returns the entry of the chart name that matches version. It has at least one URL.
-func findIndexEntry(index []byte, name, version string) (indexEntry, error) {
-	var decoded struct{ Entries map[string][]indexEntry }
-	if yaml.Unmarshal(extractIndexSection(index, name), &decoded) != nil || decoded.Entries[name] == nil {
-		// JSON, flow style, and aliases of anchors in other sections need the whole index.
-		if yaml.Unmarshal(index, &decoded) != nil || decoded.Entries == nil {
-			return indexEntry{}, errors.New("the response is not the index of a chart repository")
-		}
-	}
-	entries := slices.DeleteFunc(decoded.Entries[name], func(entry indexEntry) bool { return len(entry.URLs) == 0 })
-	if len(entries) == 0 {
-		return indexEntry{}, fmt.Errorf("the repository has no chart %q", name)
-	}
-	versions := make([]string, len(entries))
-	for i, entry := range entries {
-		versions[i] = entry.Version
-	}
-	selected, err := selectVersion(versions, version)
-	return entries[selected], err
-}
-
-// extractIndexSection returns an index with only the entries of the chart name, or nil unless index is in the
-// layout that Helm writes. An index can exceed 100 MB, which would take a YAML parser gigabytes of memory.
-func extractIndexSection(index []byte, name string) []byte {
-	header := "\n  " + name + ":\n"
-	_, rest, found := bytes.Cut(index, []byte(header))
-	if !found {
-		return nil
-	}
-	section := []byte("entries:" + header)
-	for line := range bytes.Lines(rest) {
-		if !bytes.HasPrefix(line, []byte("   ")) && !bytes.HasPrefix(line, []byte("  -")) && len(bytes.TrimSpace(line)) > 0 {
-			break
-		}
-		section = append(section, line...)
-	}
-	return section
 }
 
 // selectVersion returns the index of requested in versions, or else of the highest version in the range requested.

@@ -21,6 +21,8 @@ import (
 const (
 	// maxGeneratedValueCount limits the calls of recorded functions in one render.
 	maxGeneratedValueCount = 2000
+	// maxGeneratedBytes limits one result to the size of a Secret.
+	maxGeneratedBytes = 1 << 20
 	// minSecretLength is the length from which a generated value is masked, and can be recognized in a field.
 	minSecretLength = 8
 	// textSignature is the call.Signature of textFunctions.
@@ -192,6 +194,9 @@ func (g *generator) replayOrCall(in invocation) (json.RawMessage, error) {
 		g.output.ordinalKeys[in.call] = append(g.output.ordinalKeys[in.call], in.ordinalKey)
 	}
 	if value == nil {
+		if (in.name == "randBytes" || in.call.Signature == textSignature) && in.arguments[0].Int() > maxGeneratedBytes {
+			return nil, fmt.Errorf("the result is larger than the limit of %d MiB", maxGeneratedBytes>>20)
+		}
 		returned := in.function.Call(in.arguments)
 		if err, isError := returned[len(returned)-1].Interface().(error); isError {
 			return nil, err

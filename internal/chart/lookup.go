@@ -59,7 +59,10 @@ func isHook(object kube.Object) bool { return len(kube.GetHookEvents(object.Unst
 func (r renderer) lookUp(ctx context.Context, current *output, key lookupKey) (_ map[string]any, err error) {
 	content, isInView := current.view[key]
 	if !isInView && current.variation == nil {
-		if content, err = r.cluster.readContent(ctx, key); err != nil {
+		resume := yieldRenderSlot()
+		content, err = r.cluster.readContent(ctx, key)
+		resume()
+		if err != nil {
 			current.hasLookupError = true
 			return nil, err
 		}

@@ -184,7 +184,11 @@ func TestRender_RejectsRunawayTemplates(t *testing.T) {
 	for template, expected := range map[string]string{
 		`{{ range 1000000000000 }}{{ end }}`:                              "app/templates/a.yaml:1: more loop iterations",
 		`{{ until 1000000000000 }}`:                                       "the list is longer than the limit",
-		`{{ repeat 1000000000000 "a" }}`:                                  "larger than the memory limit",
+		`{{ repeat 1000000000000 "a" }}`:                                  "larger than the limit of 64 MiB",
+		`{{ indent 3000000000 "a" }}`:                                     "larger than the limit of 64 MiB",
+		`{{ repeat 100000 "\n" | nindent 100000 }}`:                       "larger than the limit of 64 MiB",
+		`{{ randAlpha 3000000000 }}`:                                      "larger than the limit of 1 MiB",
+		`{{ seq 3000000000 }}`:                                            "the list is longer than the limit",
 		`{{ range 3000 }}{{ uuidv4 }}{{ end }}`:                           "more generated values than the limit",
 		`{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}`: "nested reference",
 		`{{ define "a" }}{{ if . }}{{ template "a" sub . 1 }}{{ template "a" sub . 1 }}{{ end }}{{ end }}{{ template "a" 60 }}`: "more loop iterations",

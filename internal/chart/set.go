@@ -154,10 +154,35 @@ func (s *Set) Render(ctx context.Context, target Target) ([]*Rendered, error) {
 	if err := renderUntilStable(ctx, target.Cluster, renders); err != nil {
 		return nil, err
 	}
+	var errs []error
 	for _, r := range renders {
+		errs = append(errs, r.checkPatches(ctx))
 		s.logResult(r)
 	}
-	return renders, nil
+	return renders, errors.Join(errs...)
+}
+
+// checkPatches returns an error for each patch that matches no object of an install or of an upgrade.
+// Without a cluster, whose capabilities can enable more objects, it adds a warning instead.
+func (r *Rendered) checkPatches(ctx context.Context) error {
+	if r.Result == nil || r.Document.CheckPatchesUsed() == nil {
+		return nil
+	}
+	other := *r.output
+	other.revision.IsInstall = !other.revision.IsInstall
+	if probe, err := r.renderer.executeProbe(ctx, &other, variation{}); err == nil {
+		for _, file := range probe.files {
+			r.renderer.parseProbe(file)
+		}
+	}
+	err := r.Document.CheckPatchesUsed()
+	if r.renderer.cluster.getObject != nil {
+		return err
+	}
+	for _, failure := range report.ListFailures(err) {
+		r.Warnings = append(r.Warnings, "the patch at "+failure.Source.String()+" matches no object that the chart renders without a cluster")
+	}
+	return nil
 }
 
 // newRenders returns one Rendered, with no result, for each Chart document. Each pattern of Regenerate must match one.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
-	"runtime/metrics"
 	"slices"
 	"strings"
 	"text/template"
@@ -20,17 +19,6 @@ import (
 
 	"github.com/gkeup/gkeup/internal/report"
 )
-
-// The limits of one render, which docs/charts.md states.
-const (
-	maxStepCount      = 1_000_000
-	maxSequenceLength = 1_000_000
-	maxHeapGrowth     = 512 << 20
-	renderTimeout     = 2 * time.Minute
-)
-
-// errAbandoned is the error of a render that exceeded a limit, and may still be running.
-var errAbandoned = errors.New("the templates were stopped")
 
 // executeTemplates returns an output with the chart's non-empty files, except its notes, sorted by path. With
 // an error, the output has the inputs that were used until then, or is nil. wrapTemplateError makes that error a failure.
@@ -77,6 +65,7 @@ func (r renderer) wrapTemplateError(ctx context.Context, failed *output, err err
 // runEngine renders within the limits, and records the inputs in current. The engine cannot be interrupted in text that tpl evaluates,
 // which is not instrumented. So it runs in a goroutine, which is abandoned if it exceeds maxHeapGrowth or renderTimeout.
 func (r renderer) runEngine(ctx context.Context, current *output, values common.Values) (map[string]string, error) {
+	defer acquireRenderSlot()()
 	ctx, cancel := context.WithTimeoutCause(ctx, renderTimeout, fmt.Errorf("they did not finish within the limit of %s", renderTimeout))
 	defer cancel()
 	functions := r.newFunctions(ctx, current)
@@ -110,35 +99,6 @@ func (r renderer) newFunctions(ctx context.Context, current *output) template.Fu
 		return r.lookUp(ctx, current, lookupKey{apiVersion, kind, namespace, name})
 	}
 	return functions
-}
-
-func getLiveHeapBytes() uint64 {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(samples)
-	return samples[0].Value.Uint64()
-}
-
-// addLimitFunctions replaces the functions that allocate as much as an argument requests.
-func addLimitFunctions(functions template.FuncMap) {
-	functions["untilStep"] = listSequence
-	functions["until"] = func(count int) ([]int, error) { return listSequence(0, count, cmp.Compare(count, 0)) }
-	functions["repeat"] = func(count int, text string) (string, error) {
-		if count > maxHeapGrowth/max(len(text), 1) {
-			return "", errors.New("the result is larger than the memory limit")
-		}
-		return strings.Repeat(text, count), nil
-	}
-}
-
-// listSequence returns the integers from start up to or down to stop, exclusive, in increments of step.
-func listSequence(start, stop, step int) ([]int, error) {
-	sequence := []int{}
-	for next := start; step > 0 && next < stop || step < 0 && next > stop; next += step {
-		if sequence = append(sequence, next); len(sequence) > maxSequenceLength {
-			return nil, fmt.Errorf("the list is longer than the limit of %d items", maxSequenceLength)
-		}
-	}
-	return sequence, nil
 }
 
 var (

@@ -25,6 +25,8 @@ type Object struct {
 	Template string
 	// ImageOverrides maps each container image as written to the value that the images input replaced it with.
 	ImageOverrides map[string]string
+	// UnknownVariables has each NAME of the manifests that remains in the object as ${NAME}, because it has no value.
+	UnknownVariables []string
 }
 
 // GetRef returns the object's name in reports. An object without a name is shown by its generateName.

@@ -1,12 +1,13 @@
 package kube
 
 import (
-	"bytes"
 	"encoding/base64"
 	"errors"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -14,40 +15,100 @@ import (
 )
 
 const (
-	// CheckVariablesAnnotation with the value "false" allows ${NAME} as literal text in the values of a Secret.
+	// CheckVariablesAnnotation with the value "false" allows ${NAME} as literal text in an object.
 	CheckVariablesAnnotation = "gkeup/check-variables"
 	// PlaceholderHint is the remediation for a placeholder that is intended as literal text.
-	PlaceholderHint = "if the text is literal, annotate the Secret or its Chart document with " + CheckVariablesAnnotation + `: "false"`
+	PlaceholderHint = "if the text is literal, annotate the object or its Chart document with " + CheckVariablesAnnotation + `: "false"`
 )
 
 // PlaceholderPattern matches ${NAME}.
 var PlaceholderPattern = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
 
-// CheckSecretPlaceholders returns an error for each key of the Secret desired whose value has a ${NAME} that the value in live
-// does not have: a variable that is missing from the inputs would overwrite a credential. It returns nil for
-// other kinds, for a nil live, and if desired opts out with CheckVariablesAnnotation.
+// CheckSecretPlaceholders returns an error for each field of desired in which a ${NAME} would replace a value of live: a variable
+// that is missing from the inputs would overwrite it. It returns nil for a nil live, and if desired opts out with CheckVariablesAnnotation.
 func CheckSecretPlaceholders(desired Object, live *unstructured.Unstructured) error {
-	if live == nil || GetGroupKind(desired.Unstructured) != Secret || GetAnnotation(desired.Unstructured, CheckVariablesAnnotation) == "false" {
+	if live == nil || GetAnnotation(desired.Unstructured, CheckVariablesAnnotation) == "false" {
+		return nil
+	}
+	isSecret := GetGroupKind(desired.Unstructured) == Secret
+	if !isSecret && len(desired.UnknownVariables) == 0 {
 		return nil
 	}
 	var errs []error
-	desiredData, liveData := GetMap(desired.Object, "data"), GetMap(live.Object, "data")
-	for _, key := range slices.Sorted(maps.Keys(desiredData)) {
-		desiredValue, _ := desiredData[key].(string)
-		liveValue, _ := liveData[key].(string)
-		if liveValue == "" || liveValue == desiredValue {
+	visitTextPairs("", desired.Object, live.Object, func(path, text, liveText string) {
+		isSecretData := isSecret && strings.HasPrefix(path, "data.")
+		if isSecretData {
+			text, liveText = decodeBase64(text), decodeBase64(liveText)
+		}
+		for _, placeholder := range PlaceholderPattern.FindAllString(text, -1) {
+			name := strings.Trim(placeholder, "${}")
+			if !strings.Contains(liveText, placeholder) && (isSecretData || slices.Contains(desired.UnknownVariables, name) && isFilled(text, placeholder, liveText)) {
+				failure := desired.NewFailure(report.Invalid, "%s: the variable %s has no value, and its placeholder would replace the live value", path, name)
+				failure.Hint = "add " + name + " to secrets or vars; " + PlaceholderHint
+				errs = append(errs, failure)
+				return
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// isFilled reports whether liveText has a line of text with a value in the position of placeholder. A line that
+// a script gains, or in which it only adds braces to $NAME, has none.
+func isFilled(text, placeholder, liveText string) bool {
+	if strings.Contains(liveText, "$"+strings.Trim(placeholder, "${}")) {
+		return false
+	}
+	if !strings.Contains(strings.TrimSpace(text), "\n") && !strings.ContainsAny(text, " ;") { // a URL or a flag, and no command
+		return true
+	}
+	for line := range strings.Lines(text) {
+		if !strings.Contains(line, placeholder) {
 			continue
 		}
-		desiredText, _ := base64.StdEncoding.DecodeString(desiredValue) // both were validated
-		liveText, _ := base64.StdEncoding.DecodeString(liveValue)
-		for _, placeholder := range PlaceholderPattern.FindAll(desiredText, -1) {
-			if name := bytes.Trim(placeholder, "${}"); !bytes.Contains(liveText, placeholder) {
-				failure := desired.NewFailure(report.Invalid, "data.%s: the variable %s has no value, and its placeholder would replace the live value", key, name)
-				failure.Hint = "add " + string(name) + " to secrets or vars; " + PlaceholderHint
-				errs = append(errs, failure)
-				break
+		constants := PlaceholderPattern.Split(strings.TrimSpace(line), -1)
+		for i, constant := range constants {
+			constants[i] = regexp.QuoteMeta(constant)
+		}
+		if isMatch, _ := regexp.MatchString(`(?ms)^\s*`+strings.Join(constants, ".*")+`\s*$`, liveText); isMatch { // binary text is no pattern, and has no match
+			return true
+		}
+	}
+	return false
+}
+
+// visitTextPairs calls visit for each string under node that is a different, non-empty string under live. It pairs list items by name, or else by index.
+func visitTextPairs(path string, node, live any, visit func(path, text, liveText string)) {
+	switch node := node.(type) {
+	case string:
+		if liveText, _ := live.(string); liveText != "" && liveText != node {
+			visit(strings.TrimPrefix(path, "."), node, liveText)
+		}
+	case map[string]any:
+		liveFields, _ := live.(map[string]any)
+		for _, key := range slices.Sorted(maps.Keys(node)) {
+			visitTextPairs(path+"."+key, node[key], liveFields[key], visit)
+		}
+	case []any:
+		liveItems, _ := live.([]any)
+		for index, item := range node {
+			label, liveIndex := strconv.Itoa(index), index
+			if name := getItemName(item); name != "" {
+				label, liveIndex = name, slices.IndexFunc(liveItems, func(liveItem any) bool { return getItemName(liveItem) == name })
+			}
+			if liveIndex >= 0 && liveIndex < len(liveItems) {
+				visitTextPairs(path+"["+label+"]", item, liveItems[liveIndex], visit)
 			}
 		}
 	}
-	return errors.Join(errs...)
+}
+
+func getItemName(item any) string {
+	fields, _ := item.(map[string]any)
+	return GetField[string](fields, "name")
+}
+
+func decodeBase64(encoded string) string {
+	decoded, _ := base64.StdEncoding.DecodeString(encoded) // the manifests and the server have validated it
+	return string(decoded)
 }

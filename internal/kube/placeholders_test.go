@@ -33,3 +33,32 @@ func TestCheckSecretPlaceholders_RejectsOnlyNewPlaceholdersInLiveKeys(t *testing
 		}
 	}
 }
+
+func TestCheckSecretPlaceholders_RejectsOmittedVariableInAnyKind(t *testing.T) {
+	newWidget := func(values ...string) *unstructured.Unstructured {
+		var items []any
+		for _, value := range values {
+			name, text, _ := strings.Cut(value, "=")
+			items = append(items, map[string]any{"name": name, "value": text})
+		}
+		return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "example.com/v1", "kind": "Widget", "env": items}}
+	}
+	for name, testCase := range map[string]struct {
+		desired, live string
+		isRejected    bool
+	}{
+		"whole value":            {"${PW}", "hunter2", true},
+		"URL with another host":  {"db://app:${PW}@new", "db://app:hunter2@old", true},
+		"line of a changed file": {"a: 2\n  password: ${PW}\n", "a: 1\n  password: hunter2\n", true},
+		"new line of a script":   {"set -e\ncd ${PW}\n", "set -e\n", false},
+		"braces in a script":     {"cd ${PW}", "cd $PW", false},
+		"placeholder that stays": {"b ${PW}", "a ${PW}", false},
+		"placeholder of a chart": {"${POD_NAME}", "web", false},
+	} {
+		desired := Object{Unstructured: newWidget("A=" + testCase.desired), UnknownVariables: []string{"PW"}}
+		err := CheckSecretPlaceholders(desired, newWidget("B=other", "A="+testCase.live))
+		if (err != nil) != testCase.isRejected || err != nil && !strings.Contains(err.Error(), "env[A].value: the variable PW has no value") {
+			t.Errorf("%s: expected rejection: %t, actual error: %v", name, testCase.isRejected, err)
+		}
+	}
+}

@@ -3,8 +3,10 @@ package manifest
 import (
 	"cmp"
 	"errors"
+	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,8 +41,9 @@ type Chart struct {
 	// HasEncryptedValues is true if Values is incomplete, because Options.Offline prevented decryption.
 	HasEncryptedValues bool
 
-	valuesPaths  []string // resolved
-	unknownNames []string // of the placeholders that remain in Values
+	patches      []*chartPatch
+	filePaths    []string // resolved, of the values and patches
+	unknownNames []string // of the placeholders that remain in Values and patches
 }
 
 // GetRef returns the chart's name in reports.
@@ -64,6 +67,7 @@ type chartDocument struct {
 		Version     string         `json:"version"`
 		ValuesFiles []string       `json:"valuesFiles"`
 		Values      map[string]any `json:"values"`
+		Patches     []patchItem    `json:"patches"`
 	} `json:"spec"`
 }
 
@@ -73,19 +77,39 @@ func (r *chunkResult) addChartDocument(node *yaml.Node) {
 	c := converter{chunkResult: r, valuesOwner: chart}
 	content := c.convertMapping(node, getSchema(chartDocumentType))
 	if len(r.Errors) == errorCount {
-		parsed := kube.ConvertTo[chartDocument](content)
+		values := kube.GetMap(content, "spec.values")
+		parsed := kube.ConvertTo[chartDocument](kube.WithValue(content, nil, "spec", "values")) // they are not only JSON
 		chart.Annotations, chart.Version = parsed.Metadata.Annotations, parsed.Spec.Version
 		r.checkName(node, kube.Object{Unstructured: &unstructured.Unstructured{Object: content}})
-		r.setChartLocation(chart, parsed.Spec.Chart, parsed.Spec.Repository, cmp.Or(document.FindNode(node, "spec", "chart"), node).Line)
+		repository := r.expandRepository(document.GetText(node, "spec", "repository"))
+		r.setChartLocation(chart, parsed.Spec.Chart, repository, cmp.Or(document.FindNode(node, "spec", "chart"), node).Line)
 		for i, item := range document.GetItems(document.FindNode(node, "spec", "valuesFiles")) {
 			r.addValuesFile(chart, resolveRelativePath(r.File, parsed.Spec.ValuesFiles[i]), r.GetSource(item.Line))
 		}
-		if values := kube.GetMap(content, "spec.values"); values != nil {
+		if values != nil {
 			chart.Values = append(chart.Values, ChartValues{r.GetSource(document.FindNode(node, "spec", "values").Line), values})
+		}
+		for i, item := range document.GetItems(document.FindNode(node, "spec", "patches")) {
+			r.addPatches(chart, parsed.Spec.Patches[i], item)
 		}
 	}
 	chart.Name, chart.Namespace = kube.GetField[string](content, "metadata.name"), kube.GetField[string](content, "metadata.namespace")
 	r.addChart(chart, errorCount)
+}
+
+// userinfoPattern captures the parts of a URL before, in and after its user information.
+var userinfoPattern = regexp.MustCompile(`^(\w+://)([^/@]*)(@.*)$`)
+
+// expandRepository substitutes the variables in the URL text. A value in its user information is literal, so it is escaped.
+func (r *chunkResult) expandRepository(text string) string {
+	parts := userinfoPattern.FindStringSubmatch(text)
+	if parts == nil {
+		return r.expandVariables(text).Text
+	}
+	userinfo := kube.PlaceholderPattern.ReplaceAllStringFunc(parts[2], func(placeholder string) string {
+		return strings.NewReplacer("+", "%20", "%3A", ":").Replace(url.QueryEscape(r.expandVariables(placeholder).Text))
+	})
+	return parts[1] + userinfo + r.expandVariables(parts[3]).Text
 }
 
 // addShortFormChart adds the local chart at path, with the name and values files in Options.
@@ -144,13 +168,13 @@ func resolveRelativePath(file, path string) string {
 	return filepath.Join(filepath.Dir(file), path)
 }
 
-// removeChartFiles returns inputs without those that are not explicit, and are a values file or a file of a local chart.
+// removeChartFiles returns inputs without those that are not explicit, and are a values file, a patch or a file of a local chart.
 func removeChartFiles(inputs []*input) []*input {
 	var prefixes []string
 	for _, in := range inputs {
 		for _, result := range in.results {
 			for _, chart := range result.charts {
-				if prefixes = append(prefixes, chart.valuesPaths...); chart.Path != "" {
+				if prefixes = append(prefixes, chart.filePaths...); chart.Path != "" {
 					prefixes = append(prefixes, document.ResolvePath(chart.Path))
 				}
 			}

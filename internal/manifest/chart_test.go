@@ -3,6 +3,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -70,9 +71,9 @@ func TestChart_ReportsValidationErrors(t *testing.T) {
 		formatChart("chart: oci://r.example/pg", "version: 1.10"):   ":6: ...spec.version: must be a string...put it in quotes",
 		formatChart("chart: oci://r.example/pg", "version: ${V}"):   ":6: ...spec.version: ${V} has no value",
 		formatChart(remote, "valueFiles: []"):                       `:7: ...unknown field "valueFiles" | did you mean valuesFiles?`,
-		formatChart(remote, "timeout: 5m"):                          "the valid fields are chart, repository",
+		formatChart(remote, "timeout: 5m"):                          "the valid fields are chart, patches, repository",
 		formatChart(remote, "values: [a]"):                          ":7: ...spec.values: must be a mapping",
-		formatChart(remote, "valuesFiles: [absent.yaml]"):           ":7: Chart/db: the values file absent.yaml cannot be read",
+		formatChart(remote, "valuesFiles: [absent.yaml]"):           ":7: Chart/db: the file absent.yaml cannot be read",
 		formatChart(remote, "valuesFiles: [list.yaml]"):             "list.yaml:1: Chart/db: chart values must be a mapping, not a list",
 		formatChart(remote, "valuesFiles: [tab.yaml]"):              "tab.yaml:2: Chart/db: not valid YAML: a tab in the indentation |",
 		strings.Replace(formatChart(remote), "db", "My_DB", 1):      "at most 53 lower-case",
@@ -164,4 +165,76 @@ func TestKustomize_RendersHelmCharts(t *testing.T) {
 
 	options.RenderChart = func(Chart, RenderOptions) (string, error) { return "", errors.New("template error") }
 	loadWithOptions(options).assertErrors(t, "k/base/kustomization.yaml:2: template error")
+}
+
+func TestChart_EscapesVariablesInUserInformation(t *testing.T) {
+	result := loadText(formatChart("chart: pg", "version: 1.0.0", `repository: "https://robot:${V}@charts.example/a"`), newVarOptions("a/b#c%41 +:@?"))
+	result.assertErrors(t)
+	repository, err := url.Parse(result.Charts[0].Repository)
+	requireNoError(t, err)
+	password, _ := repository.User.Password()
+	assertEqual(t, "a/b#c%41 +:@? charts.example", password+" "+repository.Host)
+}
+
+func TestParseRenderedTemplate_AppliesPatches(t *testing.T) {
+	fileTree{
+		"m/db.yaml": formatChart("chart: ../db", "patches:",
+			"- path: sidecar.yaml",
+			"- patch: |", "    {apiVersion: v1, kind: ConfigMap, metadata: {name: unused}, $patch: delete}",
+			"- target: {kind: ConfigMap, labelSelector: tier=web}", `  patch: [{op: add, path: /data, value: {note: "${V}"}}]`,
+			"- {target: {name: old-.*}, options: {allowNameChange: true}, patch: {kind: Any, metadata: {name: renamed}}}",
+			"- patch: {apiVersion: v1, kind: ConfigMap, metadata: {name: typo}}"),
+		"m/sidecar.yaml": "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {containers: [{name: proxy, image: proxy}]}",
+		"db/Chart.yaml":  "apiVersion: v2",
+	}.writeFiles(t)
+	options := newImageOptions(t, "proxy:2")
+	options.Paths, options.Vars = []string{"m"}, transform.Vars{"V": {Value: `a": "b`}}
+	result := loadWithOptions(options)
+	result.assertObjects(t)
+	text := joinDocuments(formatPod("image: app"), formatConfigMap("unused"), formatConfigMap("web, labels: {tier: web}"), formatConfigMap("old-name"))
+	objects, err := result.ParseRenderedTemplate(result.Charts[0], "a.yaml", text)
+	requireNoError(t, err)
+	result.Objects = objects
+	result.assertObjects(t, "a.yaml Pod/p", "a.yaml ConfigMap/web", "a.yaml ConfigMap/renamed")
+	expectedContainers := []map[string]any{{"name": "proxy", "image": "proxy:2"}, {"name": "app", "image": "app"}}
+	assertEqual(t, expectedContainers, kube.GetMaps(objects[0].Object, "spec.containers"))
+	assertEqual(t, map[string]any{"note": `a": "b`}, kube.GetMap(objects[1].Object, "data"))
+	assertMatches(t, formatErrors(result.Charts[0].CheckPatchesUsed()), []string{"m/db.yaml:13: Chart/db: the patch matches no object"})
+}
+
+func TestChart_RejectsInvalidPatches(t *testing.T) {
+	for item, expected := range map[string]string{
+		"{target: {kind: Pod}}":               "needs either patch or path",
+		"{path: absent.yaml}":                 "the file absent.yaml cannot be read",
+		"{patch: ''}":                         "the patch is empty",
+		"{patch: '{a: ['}":                    "not valid",
+		"{patch: [{op: remove, path: /a}]}":   "a JSON patch needs a target",
+		"{patch: {spec: {}}}":                 "needs kind and metadata.name",
+		"{patch: {a: b}, target: {name: (}}":  "the target is invalid",
+		"{patch: {a: b}, target: {knd: Pod}}": `unknown field "knd"`,
+	} {
+		loadText(formatChart("chart: .", "patches: ["+item+"]"), Options{}).assertErrors(t, ":6: Chart/db: ..."+expected)
+	}
+	result := loadText(formatChart("chart: .", "patches: [{target: {kind: Pod}, patch: [{op: remove, path: /spec/absent}]}]"), Options{})
+	_, err := result.ParseRenderedTemplate(result.Charts[0], "a.yaml", formatPod("image: app"))
+	assertMatches(t, formatErrors(err), []string{"the patch at <stdin>:6 cannot be applied to Pod/p"})
+}
+
+func TestAnnotations_AreKnownAndPassFromAChartToItsObjects(t *testing.T) {
+	chart := strings.Replace(formatChart("chart: ."), "db", `db, annotations: {gkeup/wait: "false", team: a}`, 1)
+	result := loadText(chart, Options{})
+	text := joinDocuments(formatConfigMap("a"), formatConfigMap(`b, annotations: {gkeup/wait: "true"}`))
+	objects, err := result.ParseRenderedTemplate(result.Charts[0], "a.yaml", text)
+	requireNoError(t, err)
+	assertEqual(t, map[string]string{"gkeup/wait": "false"}, objects[0].GetAnnotations())
+	assertEqual(t, map[string]string{"gkeup/wait": "true"}, objects[1].GetAnnotations())
+
+	const expected = `annotations: unknown annotation "gkeup/wiat"...did you mean gkeup/wait?`
+	misspelled := formatConfigMap("a, annotations: {gkeup/wiat: a}")
+	template := formatObject("example.com/v1", "Widget", "a", "spec: {template: {metadata: {annotations: {gkeup/wiat: a}}}}")
+	for _, text := range []string{strings.Replace(chart, "wait", "wiat", 1), misspelled, template} {
+		loadText(text, Options{}).assertErrors(t, expected)
+	}
+	_, err = result.ParseRenderedTemplate(result.Charts[0], "a.yaml", misspelled)
+	assertMatches(t, formatErrors(err), []string{expected})
 }

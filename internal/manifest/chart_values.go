@@ -93,16 +93,24 @@ func (s Set) DecryptDefaultValues(path string, content []byte) (values []ChartVa
 	return chart.Values, chart.HasEncryptedValues, errors.Join(result.ListErrors()...)
 }
 
-// addValuesFile appends the documents of the values file at path, which is listed at reference, to the values of chart.
-func (r *chunkResult) addValuesFile(chart *Chart, path string, reference report.Source) {
-	chart.valuesPaths = append(chart.valuesPaths, document.ResolvePath(path))
+// readChartFile returns the content of the file at path, which chart lists at reference, or adds an error.
+func (r *chunkResult) readChartFile(chart *Chart, path string, reference report.Source) (content []byte, isRead bool) {
+	chart.filePaths = append(chart.filePaths, document.ResolvePath(path))
 	content, err := r.limits.ReadFile(path, path, 0)
 	if err != nil {
 		failure := newReadError(path, err)
 		if reference.File != "" {
-			failure = document.NewError(reference, "the path is relative to this file", "the values file %s %s", path, failure.Message)
+			failure = document.NewError(reference, "the path is relative to this file", "the file %s %s", path, failure.Message)
 		}
 		r.Errors = append(r.Errors, failure)
+	}
+	return content, err == nil
+}
+
+// addValuesFile appends the documents of the values file at path, which is listed at reference, to the values of chart.
+func (r *chunkResult) addValuesFile(chart *Chart, path string, reference report.Source) {
+	content, isRead := r.readChartFile(chart, path, reference)
+	if !isRead {
 		return
 	}
 	if len(content) == 0 { // the step that generates it may have failed

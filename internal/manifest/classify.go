@@ -95,8 +95,12 @@ func (r *chunkResult) addNode(node *yaml.Node, defaultAPIVersion, defaultKind st
 		r.clusters = append(r.clusters, &Cluster{File: r.File, Node: r.expandTree(node)})
 	case isList(node, gvk):
 		r.addList(node, gvk)
-	default:
+	case r.renderedChart == nil:
 		r.addObject(node, gvk)
+	default:
+		if patched := r.applyPatches(node); patched != nil {
+			r.addObject(patched, gvk)
+		}
 	}
 }
 

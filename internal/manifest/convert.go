@@ -23,8 +23,11 @@ const newerServerHint = `if the cluster is newer than gkeup and supports it, ann
 type converter struct {
 	*chunkResult
 	allowsUnknownFields bool
-	allowsPlaceholders  bool // in the values of a Secret
+	allowsPlaceholders  bool
 	isSecret            bool
+	isPatch             bool     // its images and annotations are handled in the patched object
+	hasVariables        bool     // one was substituted
+	unknownNames        []string // of the placeholders that remain
 	imageOverrides      map[string]string
 	valuesOwner         *Chart        // set while a Chart document or a values file is converted
 	path                []pathElement // of the current node
@@ -85,6 +88,9 @@ func (c *converter) convertMapping(node *yaml.Node, schema *fieldSchema) map[str
 		name := expansion.Text
 		if _, exists := result[name]; len(expansion.UsedNames) > 0 && (exists || document.FindNode(node, name) != nil) {
 			c.addFieldErrorf(key.Line, "", "a variable expands this key to a duplicate of another key")
+		}
+		if strings.HasPrefix(name, annotationPrefix) {
+			c.checkAnnotationName(key.Line, name, schema)
 		}
 		valueSchema := cmp.Or(schema.fields[name], schema.element)
 		if valueSchema == nil && schema.valueType == mapType && !c.allowsUnknownFields {
@@ -151,6 +157,8 @@ func (c *converter) convertScalar(node *yaml.Node, schema *fieldSchema) any {
 			value = c.coerceExpansion(expansion, document.IsPlain(node), schema)
 		}
 	}
+	c.hasVariables = c.hasVariables || expansion.UsedNames != nil
+	c.unknownNames = append(c.unknownNames, expansion.UnknownNames...)
 	if !schema.isValidScalar(value) {
 		c.addTypeError(node, schema)
 	}
@@ -163,7 +171,8 @@ func (c *converter) convertScalar(node *yaml.Node, schema *fieldSchema) any {
 // isContainerImage reports whether the current path is the image of a container, in the pod template of any kind.
 func (c *converter) isContainerImage() bool {
 	n := len(c.path)
-	return c.valuesOwner == nil && n >= 3 && c.path[n-1].key == "image" && c.path[n-2].index >= 0 && (c.path[n-3].key == "containers" || c.path[n-3].key == "initContainers")
+	isItemImage := n >= 3 && c.path[n-1].key == "image" && c.path[n-2].index >= 0
+	return isItemImage && c.valuesOwner == nil && !c.isPatch && (c.path[n-3].key == "containers" || c.path[n-3].key == "initContainers")
 }
 
 func (c *converter) overrideImage(line int, image string) string {
@@ -179,6 +188,26 @@ func (c *converter) overrideImage(line int, image string) string {
 	}
 	c.imageOverrides[image] = replacement
 	return replacement
+}
+
+// overrideCustomImages replaces the images in node, a part of a custom resource, that are outside a list of containers.
+// A field with a tag beside it holds only a repository, and is left unmodified.
+func (c *converter) overrideCustomImages(line int, node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			c.overrideCustomImages(line, item)
+		}
+	case map[string]any:
+		for key, child := range node {
+			image, isText := child.(string)
+			if isText && (key == "image" || key == "imageName") && node["tag"] == nil && node["imageTag"] == nil {
+				node[key] = c.overrideImage(line, image)
+			} else if key != "containers" && key != "initContainers" {
+				c.overrideCustomImages(line, child)
+			}
+		}
+	}
 }
 
 // shouldRejectPlaceholder reports whether the current path is a field in which no shell or application can expand ${NAME} later.

@@ -100,3 +100,13 @@ func FuzzImage(f *testing.F) {
 		assertEqual[any](t, image.String(), getFirstContainer(result)["image"])
 	})
 }
+
+func TestImages_ReplaceFieldsOfCustomResources(t *testing.T) {
+	spec := `spec: {image: "reg.io/web:v1", jobs: [{imageName: reg.io/web}], split: {image: reg.io/web, tag: v1}, other: {image: redis}}`
+	result := loadText(formatObject("example.com/v1", "Worker", "a", spec), newImageOptions(t, "reg.io/web:v2"))
+	result.assertErrors(t)
+	assertEqual[any](t, map[string]any{
+		"image": "reg.io/web:v2", "jobs": []any{map[string]any{"imageName": "reg.io/web:v2"}},
+		"split": map[string]any{"image": "reg.io/web", "tag": "v1"}, "other": map[string]any{"image": "redis"},
+	}, result.Objects[0].Object["spec"])
+}

@@ -15,9 +15,6 @@ import (
 	"github.com/gkeup/gkeup/internal/manifest/document"
 )
 
-// checkFieldsAnnotation, set to "false", leaves an object's unknown fields and kind to the server, which can be newer than gkeup.
-const checkFieldsAnnotation = "gkeup/check-fields"
-
 var (
 	// The output of kubectl get contains serverMetadata and serverAnnotations, and an apply request must not.
 	serverMetadata    = []string{"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"}
@@ -36,13 +33,20 @@ func (r *chunkResult) addObject(node *yaml.Node, gvk schema.GroupVersionKind) {
 		r.checkUnknownKind(cmp.Or(document.FindNode(node, "kind"), node).Line, gvk)
 	}
 	content := c.convertMapping(document.OmitField(node, "status"), getSchema(cmp.Or(goType, customResourceType)))
+	if kube.IsCustom(gvk.GroupKind()) && len(r.options.Images) > 0 {
+		c.overrideCustomImages(node.Line, content["spec"])
+	}
 	object := kube.Object{Unstructured: &unstructured.Unstructured{Object: content}, Source: r.GetSource(node.Line), ImageOverrides: c.imageOverrides}
+	if !c.allowsPlaceholders {
+		object.UnknownVariables = c.unknownNames
+	}
 	object.SetGroupVersionKind(gvk)
 	removeServerMetadata(content)
 	r.checkName(node, object)
 	if c.isSecret {
 		c.finishSecret(node, object)
 	}
+	c.addImpliedAnnotations(object)
 	c.checkSize(object)
 
 	if reason := getHookSkipReason(kube.GetHookEvents(object.Unstructured)); reason != "" {

@@ -70,6 +70,9 @@ func (c *Client) DownloadFile(ctx context.Context, target *url.URL, maxBytes int
 		request.SetBasicAuth(target.User.Username(), password)
 	}
 	request.Header.Set("User-Agent", "gkeup")
+	if !strings.HasSuffix(target.Path, ".yaml") { // a server may label an archive as gzip-encoded, and the transport would then unpack it
+		request.Header.Set("Accept-Encoding", "identity")
+	}
 	response, err := c.httpClient.Do(request)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -95,7 +96,13 @@ func getStatusCode(err error) int {
 	return 0
 }
 
+// userinfoPattern matches a reference with an @ that does not start its digest.
+var userinfoPattern = regexp.MustCompile(`@[^@/]*/`)
+
 func (c *Client) openRepository(reference string) (*remote.Repository, error) {
+	if userinfoPattern.MatchString(reference) { // the library's error would quote it
+		return nil, errors.New("an OCI reference cannot hold a user or a password: run docker login or helm registry login")
+	}
 	repository, err := remote.NewRepository(reference)
 	if err == nil {
 		repository.Client = c.authClient

@@ -1,6 +1,8 @@
 package registry
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"net/http"
 	"net/http/httptest"
@@ -42,5 +44,25 @@ func TestDownloadFile_RejectsEndlessBodyWithoutQuotingPassword(t *testing.T) {
 	_, err := NewClient(nil).DownloadFile(t.Context(), target, 1<<20)
 	if err == nil || !strings.HasSuffix(err.Error(), "larger than the limit of 1 MiB") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("error is %v, expected the size limit and no password", err)
+	}
+}
+
+func TestDownloadFile_KeepsArchiveThatIsLabelledAsEncoded(t *testing.T) {
+	var archive bytes.Buffer
+	_ = gzip.NewWriter(&archive).Close()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		_, _ = w.Write(archive.Bytes())
+	}))
+	defer server.Close()
+	actual, err := NewClient(nil).DownloadFile(t.Context(), &url.URL{Scheme: "http", Host: server.Listener.Addr().String(), Path: "/web.tgz"}, 1<<20)
+	if err != nil || !bytes.Equal(actual, archive.Bytes()) {
+		t.Errorf("content is %q (error %v), expected %q", actual, err, archive.Bytes())
+	}
+}
+
+func TestListTags_RejectsPasswordWithoutQuotingIt(t *testing.T) {
+	if _, err := NewClient(nil).ListTags(t.Context(), "robot:hunter2@127.0.0.1:1/web"); err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("error is %v, expected one without the password", err)
 	}
 }

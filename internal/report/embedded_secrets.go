@@ -102,3 +102,19 @@ func (p *secretParts) addEscapedValue(value string) {
 		*p = append(*p, decoded)
 	}
 }
+
+var (
+	// urlPasswordPattern captures what precedes the password of a URL. Digits and a slash are a port and a path instead.
+	urlPasswordPattern = regexp.MustCompile(`(://[^\s:/@"']*:)(?:\d*[^\s\d/"'@][^\s"']*|\d+)@`)
+	// urlParameterPattern captures the name of a query parameter that holds a credential.
+	urlParameterPattern = regexp.MustCompile(`(?i)([?&][\w-]*(?:token|password|secret|signature|credential|\bsig|key)=)[^\s&"']*[^\s&"':,.]`)
+)
+
+// maskURLs masks the credentials in the URLs of text, which need no registration: their position shows what they are.
+func maskURLs(text string) string {
+	if !strings.Contains(text, "://") {
+		return text
+	}
+	text = urlPasswordPattern.ReplaceAllString(text, "${1}"+MaskedValue+"@")
+	return urlParameterPattern.ReplaceAllString(text, "${1}"+MaskedValue)
+}

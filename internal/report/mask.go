@@ -21,6 +21,7 @@ func (m *masker) maskName(name string) string { return m.maskText(name, nameScop
 
 // maskMessage masks free text. The namespace and the name of an object reference in it are masked only as names are.
 func (m *masker) maskMessage(message string) string {
+	message = maskURLs(message)
 	var names []Span
 	for _, match := range refPattern.FindAllStringSubmatchIndex(message, -1) {
 		names = append(names, Span{match[2], match[3]}, Span{match[4], match[5]})
@@ -113,7 +114,7 @@ func (m *masker) maskHistory(history History) History {
 func (m *masker) maskFailure(failure Failure) Failure {
 	failure.Ref, failure.Others = m.maskRef(failure.Ref), mapSlice(failure.Others, m.maskRef)
 	failure.Message, failure.Hint, failure.Events = m.maskMessage(failure.Message), m.maskName(failure.Hint), mapSlice(failure.Events, m.maskMessage)
-	failure.Logs = mapSlice(failure.Logs, func(line string) string { return m.maskText(line, logScope) })
+	failure.Logs = mapSlice(failure.Logs, func(line string) string { return m.maskText(maskURLs(line), logScope) })
 	return failure
 }
 

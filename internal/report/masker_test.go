@@ -88,3 +88,14 @@ func TestLogWarningf_KeepsObjectReferencesReadable(t *testing.T) {
 	expected := "*** ***: set allow_delete: PersistentVolumeClaim/postgres, postgres/Job/data-postgres-0, Job/a***"
 	assertText(t, r.FinishRun(nil).Warnings[0], expected)
 }
+
+func TestMaskMessage_MasksCredentialsInURLs(t *testing.T) {
+	for text, expected := range map[string]string{
+		"cannot load oci://robot:a/b#c@host/web: denied":       "cannot load oci://robot:***@host/web: denied",
+		`GET "https://host/index.yaml?ref=a&private_token=b1"`: `GET "https://host/index.yaml?ref=a&private_token=***"`,
+		"https://host/a?token=b1: no such chart":               "https://host/a?token=***: no such chart",
+		"oci://host:5000/web@sha256:12":                        "oci://host:5000/web@sha256:12",
+	} {
+		assertText(t, NewReporter().FinishRun(&Failure{Message: text}).Failures[0].Message, expected)
+	}
+}

@@ -134,12 +134,26 @@ func (p *Parser) ParseRendered(text string) (roots []*yaml.Node) {
 	return roots
 }
 
+// ParseInline returns the documents in the text of scalar, with the line numbers of its file.
+func (p *Parser) ParseInline(scalar *yaml.Node) (roots []*yaml.Node) {
+	for _, chunk := range p.SplitChunks([]byte(scalar.Value + "\n")) {
+		chunk.lineOffset += getLineOffset(scalar)
+		roots = append(roots, p.ParseChunk(chunk)...)
+	}
+	return roots
+}
+
+// getLineOffset returns the number of lines before the text of scalar.
+func getLineOffset(scalar *yaml.Node) int {
+	if scalar.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+		return scalar.Line
+	}
+	return scalar.Line - 1
+}
+
 // ParseEmbedded returns the documents in the text of scalar. It enforces the limits, and ignores other errors.
 func (p *Parser) ParseEmbedded(scalar *yaml.Node) []*yaml.Node {
-	chunk := Chunk{[]byte(scalar.Value + "\n"), scalar.Line - 1}
-	if scalar.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
-		chunk.lineOffset++
-	}
+	chunk := Chunk{[]byte(scalar.Value + "\n"), getLineOffset(scalar)}
 	if !p.Limits.addDocument(chunk.text, p.GetSource(scalar.Line)) {
 		return nil
 	}
