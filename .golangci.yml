@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - modernize
@@ -16,6 +17,18 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    # Only the executor and the packages that implement its steps may write. The exclusions below list them.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^kube\.Client\.((Apply|Create|Update|Patch|Delete)Object|DeleteAnd\w+|EvictPod)$
+          msg: &write a write must be a step of the plan; see docs/architecture.md
+        - pattern: ^storage\.Store\.(AcquireLock|WriteRecord|Commit|(Begin|Store|Fail)Revision|WriteChartStates|Delete\w+)$
+          msg: *write
+        - pattern: ^gke\.Client\.(ApplyPlan|StopAutoscaling|Delete\w+)$
+          msg: *write
+        - pattern: ^(ssa\.Apply|drain\.(CordonPools|Nodes|DeleteCloudResources)|resource\.ApplyStep)$
+          msg: *write
     # Imports run down the table in docs/architecture.md. Each rule lists what its packages may import.
     depguard:
       rules:
@@ -26,24 +39,38 @@ linters:
           allow:
             - github.com/gkeup/gkeup/internal/report
             - github.com/gkeup/gkeup/internal/task
-        command:
-          files: ["**/internal/command/**"]
+        execute:
+          files: ["**/internal/execute/**"]
           list-mode: lax
           deny: *internal
           allow:
-            - github.com/gkeup/gkeup/internal/chart
-            - github.com/gkeup/gkeup/internal/manifest
+            - github.com/gkeup/gkeup/internal/release/
+            - github.com/gkeup/gkeup/internal/plan$
             - github.com/gkeup/gkeup/internal/gke
             - github.com/gkeup/gkeup/internal/google/resource
-            - github.com/gkeup/gkeup/internal/release
             - github.com/gkeup/gkeup/internal/readiness
             - github.com/gkeup/gkeup/internal/diagnostics
             - github.com/gkeup/gkeup/internal/outputs
             - github.com/gkeup/gkeup/internal/drain
-            - github.com/gkeup/gkeup/internal/registry
+            - github.com/gkeup/gkeup/internal/ssa
             - github.com/gkeup/gkeup/internal/sensitive
             - github.com/gkeup/gkeup/internal/kube
-            - github.com/gkeup/gkeup/internal/policy
+            - github.com/gkeup/gkeup/internal/report
+            - github.com/gkeup/gkeup/internal/task
+        planner:
+          files: ["**/internal/planner/**"]
+          list-mode: lax
+          deny: *internal
+          allow:
+            - github.com/gkeup/gkeup/internal/release
+            - github.com/gkeup/gkeup/internal/plan$
+            - github.com/gkeup/gkeup/internal/chart
+            - github.com/gkeup/gkeup/internal/google/resource
+            - github.com/gkeup/gkeup/internal/readiness
+            - github.com/gkeup/gkeup/internal/registry
+            - github.com/gkeup/gkeup/internal/ssa
+            - github.com/gkeup/gkeup/internal/sensitive
+            - github.com/gkeup/gkeup/internal/kube
             - github.com/gkeup/gkeup/internal/report
             - github.com/gkeup/gkeup/internal/task
         manifest:
@@ -82,30 +109,42 @@ linters:
           deny: *internal
           allow:
             - github.com/gkeup/gkeup/internal/release/
+            - github.com/gkeup/gkeup/internal/plan$
+            - github.com/gkeup/gkeup/internal/chart
+            - github.com/gkeup/gkeup/internal/gke$
+            - github.com/gkeup/gkeup/internal/google/resource
             - github.com/gkeup/gkeup/internal/ssa
-            - github.com/gkeup/gkeup/internal/readiness
             - github.com/gkeup/gkeup/internal/sensitive
             - github.com/gkeup/gkeup/internal/kube
             - github.com/gkeup/gkeup/internal/policy
             - github.com/gkeup/gkeup/internal/report
             - github.com/gkeup/gkeup/internal/task
-        release-plan:
-          files: ["**/internal/release/plan/**"]
-          list-mode: lax
-          deny: *internal
-          allow:
-            - github.com/gkeup/gkeup/internal/release/storage
-            - github.com/gkeup/gkeup/internal/ssa
-            - github.com/gkeup/gkeup/internal/sensitive
-            - github.com/gkeup/gkeup/internal/kube
-            - github.com/gkeup/gkeup/internal/policy
-            - github.com/gkeup/gkeup/internal/report
         release-storage:
           files: ["**/internal/release/storage/**"]
           list-mode: lax
           deny: *internal
           allow:
+            - github.com/gkeup/gkeup/internal/plan$
             - github.com/gkeup/gkeup/internal/sensitive
+            - github.com/gkeup/gkeup/internal/kube
+            - github.com/gkeup/gkeup/internal/report
+            - github.com/gkeup/gkeup/internal/task
+        plan:
+          files: ["**/internal/plan/**"]
+          list-mode: lax
+          deny: *internal
+          allow:
+            - github.com/gkeup/gkeup/internal/gke$
+            - github.com/gkeup/gkeup/internal/google/resource
+            - github.com/gkeup/gkeup/internal/kube
+            - github.com/gkeup/gkeup/internal/policy
+            - github.com/gkeup/gkeup/internal/report
+        drain:
+          files: ["**/internal/drain/**"]
+          list-mode: lax
+          deny: *internal
+          allow:
+            - github.com/gkeup/gkeup/internal/plan$
             - github.com/gkeup/gkeup/internal/kube
             - github.com/gkeup/gkeup/internal/policy
             - github.com/gkeup/gkeup/internal/report
@@ -132,7 +171,7 @@ linters:
             - github.com/gkeup/gkeup/internal/report
             - github.com/gkeup/gkeup/internal/task
         workers:
-          files: ["**/internal/diagnostics/**", "**/internal/outputs/**", "**/internal/drain/**", "**/internal/registry/**", "**/internal/sensitive/**"]
+          files: ["**/internal/diagnostics/**", "**/internal/outputs/**", "**/internal/registry/**", "**/internal/sensitive/**"]
           list-mode: lax
           deny: *internal
           allow:
@@ -159,7 +198,7 @@ linters:
           list-mode: lax
           deny: *internal
         pure-planner:
-          files: ["**/internal/release/plan/**"]
+          files: ["**/internal/plan/**", "**/internal/release/**", "!**/internal/release/storage/**"]
           deny:
             - {pkg: context, desc: the planner sends no request}
             - {pkg: math/rand, desc: the planner is deterministic}
@@ -179,6 +218,9 @@ linters:
             - {pkg: github.com/gkeup/gkeup/internal, desc: the sandbox shares no code with the product}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path: (^|/)internal/(execute|release/storage|ssa|drain|kube|gke|google)/|_test\.go$
 
 formatters:
   enable: [gofmt]

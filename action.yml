@@ -66,6 +66,12 @@ inputs:
     description: "The Service, Ingress or Gateway behind `lb_ip`, as `[NAMESPACE/]Kind/NAME`, if there are several."
   outputs:
     description: "User-defined outputs, as `name=Kind/NAME:{.json.path}`. Each is waited for; none may come from a Secret. A list."
+  only:
+    description: "Write and prune only these objects, as `[NAMESPACE/]Kind/NAME` or `Chart/NAME` with wildcards. The others stay as they are. A list."
+  skip:
+    description: "Neither write nor prune these objects. It overrides `only`. A list."
+  forget:
+    description: "Objects that have left the manifests, and that leave the release without being deleted. A list."
   allow_delete:
     description: "Protected objects that may be deleted or replaced, as `[NAMESPACE/]Kind/NAME` with wildcards. A cluster needs its exact name. A list."
   adopt:

@@ -16,10 +16,10 @@ import (
 
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/report"
 )
 
 // maxReleaseBytes limits the decompressed size of one revision that Helm stored.
@@ -31,6 +31,9 @@ type Release struct {
 	Secrets []*kube.Live
 	// Inventory holds the objects of the last deployed revision and of all later ones, without hooks.
 	Inventory []kube.ID
+	// Deployed has the objects and hooks of the last deployed revision, and ChartName and ChartVersion its chart. They are zero if there is none.
+	Deployed                []kube.Object
+	ChartName, ChartVersion string
 	// Status, Number and values are those of the newest revision.
 	Status string
 	Number int
@@ -65,15 +68,18 @@ func (c *Cluster) ReadRelease(ctx context.Context, namespace, name string) (*Rel
 		if secret == newest {
 			release.values = revision.Config
 		}
-		for _, document := range splitDocuments(revision.Manifest) {
-			var header objectHeader
-			if yaml.Unmarshal([]byte(document), &header) != nil { // the parser's error could quote a secret
-				return nil, fmt.Errorf("decoding %s: its manifest is not valid YAML", secret.GetRef())
+		objects, isValid := c.parseManifest(revision.listManifests(), report.Ref{Kind: "Chart", Namespace: namespace, Name: name})
+		if !isValid { // the parser's error could quote a secret
+			return nil, fmt.Errorf("decoding %s: its manifest is not valid YAML", secret.GetRef())
+		}
+		for _, object := range objects {
+			if len(kube.GetHookEvents(object.Unstructured)) == 0 {
+				inventory[kube.GetID(object.Unstructured)] = true
 			}
-			c.addToInventory(inventory, header, namespace)
 		}
 		if status := kube.GetLabel(secret.Unstructured, "status"); status == "deployed" || status == "superseded" {
-			release.wasDeployed = true
+			release.wasDeployed, release.Deployed = true, objects
+			release.ChartName, release.ChartVersion = revision.Chart.Metadata.Name, revision.Chart.Metadata.Version
 			break
 		}
 	}
@@ -90,6 +96,24 @@ func getRevisionNumber(secret *kube.Live) int {
 type storedRevision struct {
 	Config   map[string]any
 	Manifest string
+	Chart    struct {
+		Metadata struct{ Name, Version string }
+	}
+	Hooks []struct {
+		Manifest string
+		Events   []string
+	}
+}
+
+// listManifests returns the documents of r and of its hooks, except for the tests.
+func (r storedRevision) listManifests() []string {
+	documents := splitDocuments(r.Manifest)
+	for _, hook := range r.Hooks {
+		if !slices.Contains(hook.Events, "test") {
+			documents = append(documents, hook.Manifest)
+		}
+	}
+	return documents
 }
 
 func decodeRevision(secret *unstructured.Unstructured) (revision storedRevision, err error) {
@@ -101,27 +125,26 @@ func decodeRevision(secret *unstructured.Unstructured) (revision storedRevision,
 	return revision, err
 }
 
-// objectHeader is the identity of an object, or the items of a List.
-type objectHeader struct {
-	APIVersion, Kind string
-	Metadata         struct{ Namespace, Name string }
-	Items            json.RawMessage
-}
-
-func (c *Cluster) addToInventory(inventory map[kube.ID]bool, header objectHeader, defaultNamespace string) {
-	if header.Metadata.Name == "" {
-		var items []objectHeader
-		_ = json.Unmarshal(header.Items, &items) // a document with only comments has none
-		for _, item := range items {
-			c.addToInventory(inventory, item, defaultNamespace)
+// parseManifest returns the objects of documents, with the items of each List, as objects of chart.
+func (c *Cluster) parseManifest(documents []string, chart report.Ref) (objects []kube.Object, isValid bool) {
+	for _, document := range documents {
+		var content map[string]any
+		if yaml.Unmarshal([]byte(document), &content) != nil {
+			return nil, false
 		}
-		return
+		for _, item := range append(kube.GetMaps(content, "items"), content) {
+			object := kube.Object{Unstructured: &unstructured.Unstructured{Object: item}, Chart: chart}
+			if object.GetName() == "" { // a List, or a document with only comments
+				continue
+			}
+			object.SetNamespace(cmp.Or(object.GetNamespace(), chart.Namespace))
+			if !c.isNamespaced(kube.GetGroupKind(object.Unstructured)) {
+				object.SetNamespace("")
+			}
+			objects = append(objects, object)
+		}
 	}
-	id := kube.ID{GroupKind: schema.FromAPIVersionAndKind(header.APIVersion, header.Kind).GroupKind(), Name: header.Metadata.Name}
-	if c.isNamespaced(id.GroupKind) {
-		id.Namespace = cmp.Or(header.Metadata.Namespace, defaultNamespace)
-	}
-	inventory[id] = true
+	return objects, true
 }
 
 // splitDocuments splits text as Helm does, which is also at a "---" that has text after it.

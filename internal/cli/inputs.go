@@ -42,11 +42,12 @@ func parseDigest(item string) (string, error) {
 
 // Sets of commands.
 const (
-	manifestCommands = "apply plan destroy validate"
-	renderCommands   = "apply plan validate"
-	clusterCommands  = "apply plan destroy sweep list history status rollback"
-	allCommands      = clusterCommands + " validate export"
-	writeCommands    = "apply destroy sweep rollback"
+	manifestCommands  = "apply plan destroy validate"
+	renderCommands    = "apply plan validate"
+	clusterCommands   = "apply plan destroy sweep list history status rollback"
+	allCommands       = clusterCommands + " validate export"
+	selectionCommands = "apply plan rollback"
+	writeCommands     = "apply destroy sweep rollback"
 )
 
 // maxHistoryLimit bounds the size of a release's record.
@@ -110,6 +111,12 @@ func (r *invocation) listInputs() []input {
 		{name: "outputs", inputType: bindList("OUTPUT", &r.Outputs, r.parseOutput), commands: "apply status rollback",
 			help: "User-defined outputs, as `name=Kind/NAME:{.json.path}`. Each is waited for; none may come from a Secret."},
 
+		{name: "only", inputType: bindList("PATTERN", &r.Selection.Only, policy.ParsePattern), commands: selectionCommands,
+			help: "Write and prune only these objects, as `[NAMESPACE/]Kind/NAME` or `Chart/NAME` with wildcards. The others stay as they are."},
+		{name: "skip", inputType: bindList("PATTERN", &r.Selection.Skip, policy.ParsePattern), commands: selectionCommands,
+			help: "Neither write nor prune these objects. It overrides `only`."},
+		{name: "forget", inputType: bindList("PATTERN", &r.Forget, policy.ParsePattern), commands: selectionCommands,
+			help: "Objects that have left the manifests, and that leave the release without being deleted."},
 		{name: "allow_delete", inputType: bindList("PATTERN", &r.AllowDelete, policy.ParsePattern), commands: "apply plan destroy sweep rollback",
 			help: "Protected objects that may be deleted or replaced, as `[NAMESPACE/]Kind/NAME` with wildcards. A cluster needs its exact name."},
 		{name: "adopt", defaultValue: "false", inputType: bindBool(&r.Adopt), commands: "apply plan rollback",

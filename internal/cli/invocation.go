@@ -225,6 +225,9 @@ func (r *invocation) rejectConflicts() (errs []error) {
 	if r.PlanDigest != "" && r.command != "apply" && slices.Contains(strings.Fields(writeCommands), r.command) {
 		errs = append(errs, newInputError("plan_digest", "only apply compares its plan with a digest, and %s would write without that check", r.command))
 	}
+	if (r.Selection.IsPartial() || len(r.Forget) > 0) && (r.command == "destroy" || r.command == "sweep") {
+		errs = append(errs, newInputError("only, skip and forget", "%s deletes the whole release: use the command apply", r.command))
+	}
 	if r.Revision != 0 && r.command == "apply" {
 		errs = append(errs, newInputError("revision", "apply deploys the manifests: use the command rollback to deploy revision %d", r.Revision))
 	}

@@ -2,79 +2,147 @@ package command
 
 import (
 	"context"
+	"errors"
+	"slices"
 
+	"github.com/gkeup/gkeup/internal/execute"
 	"github.com/gkeup/gkeup/internal/gke"
+	"github.com/gkeup/gkeup/internal/plan"
+	"github.com/gkeup/gkeup/internal/planner"
+	"github.com/gkeup/gkeup/internal/readiness"
+	"github.com/gkeup/gkeup/internal/release/schedule"
+	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
+// RunPlan reports what RunApply would change, and writes nothing.
+func RunPlan(ctx context.Context, options Options, reporter *report.Reporter) error {
+	options.DryRun = true
+	return runApplication(ctx, newSession(options, reporter))
+}
+
 // RunApply reconciles the cluster, applies the workloads, waits until they run, and sets the outputs.
 func RunApply(ctx context.Context, options Options, reporter *report.Reporter) error {
-	s := newSession(options, reporter)
-	s.publishOutputs(target{}, nil)
-	in, err := s.loadInput(ctx)
-	if err != nil {
-		return err
-	}
-	t, clusterPlan, err := s.planCluster(ctx, in)
-	if err != nil {
-		return err
-	}
-	reconciled, err := s.reconcileCluster(ctx, in, t, clusterPlan)
-	if err != nil {
-		return err
-	}
-	t.cluster = reconciled.Cluster
-	change := clusterChange{clusterPlan, reconciled}
-	if !in.hasWorkloads() {
-		return s.finishClusterOnlyRun(ctx, t, change)
-	}
-	c, err := s.connectToCluster(ctx, t)
-	if err != nil {
-		return err
-	}
-	defer c.store.ReleaseLock(ctx)
-	if err := s.publishConnection(t); err != nil {
-		return err
-	}
-	applied, err := s.deployRelease(ctx, c, in, change)
-	if err != nil {
-		return err
-	}
-	return s.deleteRetiredPools(ctx, c, clusterPlan.RetiredPools, applied)
+	return runApplication(ctx, newSession(options, reporter))
 }
 
-// clusterChange is the plan of the GKE cluster and its result. Both are empty without a Cluster document.
-type clusterChange struct {
-	plan   *gke.Plan
-	result gke.ApplyResult
+func runApplication(ctx context.Context, s session) (err error) {
+	a := &application{run: &run{session: s}}
+	a.announceDryRun()
+	if !a.DryRun {
+		a.newOutputs().Publish(nil)
+	}
+	if a.input, err = loadInput(ctx, a.session); err != nil {
+		return err
+	}
+	if a.clusterPlan, err = planCluster(ctx, a.run, a.input); err != nil {
+		return err
+	}
+	a.isClusterPending = a.clusterPlan != nil
+	defer a.releaseLock(ctx)
+	result, err := a.executePlans(ctx, approval{a.PlanDigest, a.ConfirmPlan}, a.buildPlan)
+	// A conflict is another client's change, which a rollback would overwrite.
+	if result.CanRollBack && a.Rollback && ctx.Err() == nil && !hasFailureReason(err, readiness.ReasonConflict) {
+		return errors.Join(err, rollBackFailedRun(ctx, a.run, a.history, result))
+	}
+	return err
 }
 
-// finishClusterOnlyRun completes a run with no workloads. It leaves the release unmodified,
-// because partial input must not empty it, and connects only if a step needs the control plane.
-func (s session) finishClusterOnlyRun(ctx context.Context, t target, change clusterChange) error {
-	if len(change.plan.Changes) == 0 {
-		if err := s.checkPlanDigest(ctx, t, nil, workloadPlan{}); err != nil {
+// application is a run of the commands apply and plan.
+type application struct {
+	*run
+	input input
+	// clusterPlan is nil unless the run manages the cluster. isClusterPending is true until it has been applied.
+	clusterPlan      *gke.Plan
+	isClusterPending bool
+	// history is the release's when its workloads were last planned.
+	history storage.History
+}
+
+// buildPlan returns the plan of what is left of the run. While the cluster's changes
+// are pending, it previews the workloads, so that an error in them precedes every write.
+func (a *application) buildPlan(ctx context.Context, previous execute.Result) (p proposal, err error) {
+	if previous.Reconciled != nil { // the endpoint may have changed
+		a.reconciled, a.cluster, a.store, a.isClusterPending = *previous.Reconciled, previous.Reconciled.Cluster, nil, false
+	}
+	switch {
+	case a.isClusterPending && len(a.clusterPlan.Changes) == 0 && !a.DryRun:
+		p.Plan = &plan.Plan{}
+	case a.input.hasWorkloads():
+		p, err = a.planWorkloads(ctx)
+	default:
+		p, err = a.planClusterOnly(ctx)
+	}
+	if p.Plan == nil || a.clusterPlan == nil {
+		return p, err
+	}
+	p.Cluster = a.clusterPlan
+	p.Steps = schedule.RetirePools(p.Steps, a.clusterPlan)
+	if a.isClusterPending {
+		p.Steps = schedule.ReconcileCluster(a.clusterPlan, p.Steps)
+	}
+	return p, err
+}
+
+// isPreview reports whether the plan precedes the changes of the cluster in a run that makes them.
+func (a *application) isPreview() bool { return a.isClusterPending && !a.DryRun }
+
+// planClusterOnly leaves the release unmodified, because partial input must not empty it. It connects only if a step needs the control plane.
+func (a *application) planClusterOnly(ctx context.Context) (proposal, error) {
+	p := proposal{Plan: &plan.Plan{Steps: schedule.WaitForCluster()}}
+	if a.isPreview() || a.isClusterAbsent() {
+		return p, nil
+	}
+	if err := a.publishConnection(); err != nil || a.DryRun {
+		return p, err
+	}
+	retiresPools := a.clusterPlan != nil && len(a.clusterPlan.RetiredPools) > 0
+	if a.newExecutor().NeedsNodes(p.Plan) || retiresPools || len(a.Outputs) > 0 || a.LoadBalancer.Name != "" {
+		a.key.Name = ""
+		return p, a.connect(ctx)
+	}
+	return p, nil
+}
+
+func (a *application) planWorkloads(ctx context.Context) (proposal, error) {
+	err := a.prepareConnection(ctx)
+	if hasFailureReason(err, reasonUnreachable) && a.isClusterPending && len(a.clusterPlan.Changes) > 0 && a.PlanDigest == "" {
+		report.WarnAbout(a.reporter, err, "the workloads are checked once the cluster has changed") // the change may open the endpoint
+		_, err = a.input.digests.Wait()
+		return proposal{Plan: &plan.Plan{Steps: schedule.WaitForCluster()}}, err
+	}
+	if err != nil {
+		return proposal{}, err
+	}
+	options := a.getPlannerOptions()
+	options.Selection, options.AddonKinds = a.Selection, a.cluster.ListAddonKinds()
+	if a.clusterPlan != nil {
+		options.AddonKinds = slices.Concat(options.AddonKinds, a.clusterPlan.AddonKinds)
+	}
+	p, err := planManifests(ctx, a.session, planner.New(ctx, options, plan.Apply), a.input)
+	if p.Plan == nil {
+		return p, err
+	}
+	return p, errors.Join(err, checkGoogleResources(ctx, a.run, p.Plan))
+}
+
+// prepareConnection connects to the cluster if that exists and, unless the plan is a preview, makes the release ready for it.
+func (a *application) prepareConnection(ctx context.Context) error {
+	if a.isClusterAbsent() {
+		return nil
+	}
+	if a.store == nil {
+		if err := a.connect(ctx); err != nil || a.isPreview() {
+			return err
+		}
+		if err := a.publishConnection(); err != nil {
 			return err
 		}
 	}
-	if err := s.publishConnection(t); err != nil {
-		return err
+	if !a.DryRun {
+		a.getKnownNodes = execute.PrefetchNodes(ctx, a.store)
 	}
-	requirement := s.getNodeRequirement(t, change, nil)
-	if requirement.IsEmpty() && len(change.plan.RetiredPools) == 0 && len(s.Outputs) == 0 && s.LoadBalancer.Name == "" {
-		return s.waitForURL(ctx, t, nil)
-	}
-	t.key.Name = ""
-	c, err := s.connectToCluster(ctx, t)
-	if err != nil {
-		return err
-	}
-	if err := s.waitForNodes(ctx, c, requirement, nil); err != nil {
-		return err
-	}
-	sources, err := s.waitForOutputs(ctx, c, nil)
-	if s.publishOutputs(t, sources); err != nil {
-		return err
-	}
-	return s.deleteRetiredPools(ctx, c, change.plan.RetiredPools, nil)
+	err := a.waitForOtherRun(ctx)
+	a.history = a.store.History()
+	return err
 }

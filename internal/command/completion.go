@@ -36,14 +36,10 @@ func ListNamespaceNames(ctx context.Context, options Options) (names []string, e
 
 // newCompletionClient returns a client for the target of options. It reads no manifests and logs nothing.
 func newCompletionClient(ctx context.Context, options Options) (target, *kube.Client, error) {
-	s := newSession(options, report.NewReporter())
-	t, err := s.resolveTarget(ctx, nil)
-	if err == nil {
-		t, err = s.readExistingCluster(ctx, t)
-	}
+	r, err := findCluster(ctx, newSession(options, report.NewReporter()), nil)
 	if err != nil {
-		return t, nil, err
+		return target{}, nil, err
 	}
-	client, _, err := s.newClient(t)
-	return t, client, err
+	client, _, err := r.newClient()
+	return r.target, client, err
 }

@@ -11,10 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/gkeup/gkeup/internal/diagnostics"
 	"github.com/gkeup/gkeup/internal/kube"
-	"github.com/gkeup/gkeup/internal/readiness"
-	"github.com/gkeup/gkeup/internal/release/apply"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -25,62 +22,73 @@ const (
 	reasonUnreachable = "Unreachable"
 )
 
-// connection is a target whose control plane has responded.
-type connection struct {
-	target
-	client *kube.Client
-	// store has only the namespace if the target has no release name.
-	store *storage.Store
-}
-
 // resolveEndpoint returns the address, CA and credentials of the target's control plane.
-func (s session) resolveEndpoint(t target) (config *rest.Config, err error) {
-	if config = t.kubeconfig; t.google != nil {
-		if config, err = t.google.GetRESTConfig(t.cluster, s.Endpoint); err != nil {
+func (r *run) resolveEndpoint() (config *rest.Config, err error) {
+	config = r.kubeconfig
+	if r.google != nil {
+		if config, err = r.google.GetRESTConfig(r.cluster, r.Endpoint); err != nil {
 			return nil, err
 		}
 	}
-	s.reporter.SetOutput("cluster_endpoint", config.Host)
+	r.reporter.SetOutput("cluster_endpoint", config.Host)
 	return config, nil
 }
 
-func (s session) newClient(t target) (*kube.Client, *rest.Config, error) {
-	config, err := s.resolveEndpoint(t)
+func (r *run) newClient() (*kube.Client, *rest.Config, error) {
+	config, err := r.resolveEndpoint()
 	if err != nil {
 		return nil, nil, err
 	}
-	client, err := kube.NewClientForConfig(config, s.Timeout, func(text string) { s.reporter.LogWarningf(report.Source{}, report.Ref{}, "%s", text) })
+	client, err := kube.NewClientForConfig(config, r.Timeout, func(text string) { r.reporter.LogWarningf(report.Source{}, report.Ref{}, "%s", text) })
 	return client, config, err
 }
 
-// connectToCluster reads the discovery document and the release's state in one round trip.
-func (s session) connectToCluster(ctx context.Context, t target) (connection, error) {
-	client, config, err := s.newClient(t)
+// connect sets r.store. It reads the discovery document and the release's state in one round trip.
+func (r *run) connect(ctx context.Context) error {
+	client, config, err := r.newClient()
 	if err != nil {
-		return connection{}, err
+		return err
 	}
 	connectCtx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	c := connection{target: t, client: client}
+	var store *storage.Store
 	var opening sync.WaitGroup
 	opening.Go(func() {
-		if t.isReadOnly {
-			c.store, err = storage.OpenReadOnly(connectCtx, client, t.key)
+		if r.isReadOnly {
+			store, err = storage.OpenReadOnly(connectCtx, client, r.key)
 		} else {
-			c.store, err = storage.Open(connectCtx, client, t.key, s.LockHolder, s.reporter)
+			store, err = storage.Open(connectCtx, client, r.key, r.LockHolder, r.reporter)
 		}
 	})
 	discoveryErr := client.RefreshDiscovery(connectCtx)
 	if discoveryErr != nil {
 		cancel()
 	}
-	if opening.Wait(); discoveryErr != nil {
-		return s.reconnectAfterUpgrade(ctx, t, cmp.Or(context.Cause(ctx), s.wrapConnectionError(t, config.Host, discoveryErr)))
+	opening.Wait()
+	if discoveryErr != nil {
+		return reconnectAfterUpgrade(ctx, r, cmp.Or(context.Cause(ctx), wrapConnectionError(r, config.Host, discoveryErr)))
 	}
-	return c, err
+	r.store = store
+	return err
 }
 
-func (s session) wrapConnectionError(t target, address string, err error) error {
+// reconnectAfterUpgrade connects again if connectErr occurred while GKE was replacing a zonal control plane.
+// It waits for that operation within ClusterTimeout. In all other cases it returns connectErr.
+func reconnectAfterUpgrade(ctx context.Context, r *run, connectErr error) error {
+	if r.cluster == nil || !hasFailureReason(connectErr, reasonUnreachable) {
+		return connectErr
+	}
+	waitCtx, cancel := context.WithTimeout(ctx, r.ClusterTimeout)
+	defer cancel()
+	cluster, err := r.google.WaitForControlPlane(waitCtx, r.cluster)
+	if err != nil || cluster == nil {
+		return cmp.Or(err, connectErr)
+	}
+	r.cluster = cluster
+	return r.connect(ctx)
+}
+
+func wrapConnectionError(r *run, address string, err error) error {
 	if failure, isFailure := errors.AsType[*report.Failure](err); isFailure {
 		return failure
 	}
@@ -97,24 +105,17 @@ func (s session) wrapConnectionError(t target, address string, err error) error 
 		Reason: reasonUnreachable, Message: fmt.Sprintf("the control plane at %s cannot be reached: %v", address, err),
 		Hint: "check that the cluster still exists, and that this machine has a route to it",
 	}
-	if t.cluster != nil {
-		failure.Ref, failure.Hint = t.name.GetRef(), t.cluster.GetUnreachableHint(s.Endpoint)
+	if r.cluster != nil {
+		failure.Ref, failure.Hint = r.name.GetRef(), r.cluster.GetUnreachableHint(r.Endpoint)
 	}
 	return failure
 }
 
 // publishConnection sets the output cluster_endpoint and calls OnConnect, which writes the kubeconfig for later steps.
-func (s session) publishConnection(t target) error {
-	config, err := s.resolveEndpoint(t)
-	if err != nil || s.OnConnect == nil {
+func (r *run) publishConnection() error {
+	config, err := r.resolveEndpoint()
+	if err != nil || r.OnConnect == nil {
 		return err
 	}
-	return s.OnConnect(Connection{Config: config, Namespace: t.key.Namespace, Cluster: t.name})
-}
-
-func (s session) newExecutor(c connection) apply.Executor {
-	return apply.Executor{Store: c.store, Progress: s.reporter, VerifiesWrites: s.Wait, Readiness: readiness.Options{
-		CanAddNodes: c.cluster == nil || c.cluster.CanAddNodes(), CloudInfo: diagnostics.CloudInfo(c.cluster.GetCloudInfo()),
-		StabilizationPeriod: s.StabilizationPeriod, RegisterSecret: s.reporter.RegisterSecret, Progress: s.reporter,
-	}}
+	return r.OnConnect(Connection{Config: config, Namespace: r.key.Namespace, Cluster: r.name})
 }

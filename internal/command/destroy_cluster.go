@@ -6,113 +6,74 @@ import (
 	"slices"
 
 	"github.com/gkeup/gkeup/internal/drain"
-	"github.com/gkeup/gkeup/internal/release/plan"
+	"github.com/gkeup/gkeup/internal/execute"
+	"github.com/gkeup/gkeup/internal/plan"
+	"github.com/gkeup/gkeup/internal/release/schedule"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
 // destroyEphemeralCluster destroys a cluster that has a ttl. If it holds another unexpired release, only the target's release is destroyed.
-func (s session) destroyEphemeralCluster(ctx context.Context, t target, request destroyRequest) error {
-	c, err := s.connectToCluster(ctx, t)
-	switch {
-	case hasFailureReason(err, reasonUnreachable) && isExpired(t.cluster.GetExpiry()), err != nil && t.cluster.IsFailed():
-		return s.destroyUnreachableCluster(ctx, t, err)
+func (d destruction) destroyEphemeralCluster(ctx context.Context) error {
+	ref := d.name.GetRef()
+	switch err := d.connect(ctx); {
+	case hasFailureReason(err, reasonUnreachable) && isExpired(d.cluster.GetExpiry()), err != nil && d.cluster.IsFailed():
+		return d.destroyCluster(ctx, err)
 	case hasFailureReason(err, reasonUnreachable):
 		return errors.Join(err, &report.Failure{
-			Ref: t.name.GetRef(), Reason: report.Rejected, Message: "is not deleted: it has not expired, and its releases cannot be listed",
-			Hint: "to delete it with every release in it, set allow_delete: " + t.name.GetRef().String(),
+			Ref: ref, Reason: report.Rejected, Message: "is not deleted: it has not expired, and its releases cannot be listed",
+			Hint: "to delete it with every release in it, set allow_delete: " + ref.String(),
 		})
 	case err != nil:
 		return err
 	}
-	releases, err := storage.ListReleases(ctx, c.client, "")
+	releases, err := storage.ListReleases(ctx, d.store.Client(), "")
 	if err != nil {
 		return err
 	}
 	for _, summary := range releases {
-		if !isExpired(summary.Expiry) && (summary.Key != t.key || !request.shouldDestroy(summary.Expiry)) {
-			s.reporter.LogInfof(t.name.GetRef(), "stays, because it holds %s", summary.GetRef())
-			return s.destroyRelease(ctx, c, request)
+		if !isExpired(summary.Expiry) && (summary.Key != d.key || !d.shouldDestroy(summary.Expiry)) {
+			d.reporter.LogInfof(ref, "stays, because it holds %s", summary.GetRef())
+			return d.destroyRelease(ctx)
 		}
 	}
-	return s.destroyCluster(ctx, c, request.input)
+	return d.destroyCluster(ctx, nil)
 }
 
-// destroyCluster deletes the objects whose cloud resources would leak, and then the cluster.
-// The release is deleted first, because its operators would recreate load balancers.
-func (s session) destroyCluster(ctx context.Context, c connection, in input) error {
-	defer c.store.ReleaseLock(ctx)
-	result, planErr := s.planDestroy(ctx, c, destroyRequest{shouldDestroy: isAnyExpiry, input: in}, true)
-	resources, err := drain.ListCloudResources(ctx, c.client)
-	if err := s.downgradeCleanupError(ctx, c.target, errors.Join(planErr, err)); err != nil {
-		return err
-	}
-	var changes []report.Change
-	var steps []plan.Step
-	if planErr == nil {
-		changes, steps = result.Plan.ListChanges(), result.Plan.PruneSteps
-		changes = changes[:len(changes)-len(result.Plan.DeferredNamespaces)]
-	}
-	isListed := map[report.Ref]bool{}
-	changes = slices.DeleteFunc(append(changes, resources.ListChanges()...), func(change report.Change) bool {
-		defer func() { isListed[change.Ref] = true }()
-		return isListed[change.Ref]
+// destroyCluster deletes the release, the objects whose cloud resources would leak, and the cluster. connectErr is the result of
+// connect. An ephemeral or failed cluster is deleted even if the rest fails, because it would otherwise incur costs indefinitely.
+func (d destruction) destroyCluster(ctx context.Context, connectErr error) error {
+	defer d.releaseLock(ctx)
+	d.shouldDestroy = isAnyExpiry
+	_, err := d.executePlans(ctx, approval{confirm: d.ConfirmPlan}, func(ctx context.Context, _ execute.Result) (proposal, error) {
+		deletion := schedule.ClusterDeletion{
+			Ref: d.name.GetRef(), IsUnreachable: connectErr != nil, IsForced: isEphemeral(d.cluster.GetExpiry()) || d.cluster.IsFailed(),
+		}
+		p, err := &plan.Plan{}, connectErr
+		if err == nil {
+			p, deletion.Cleanup, err = d.planCleanup(ctx)
+		}
+		if err != nil && (!deletion.IsForced || ctx.Err() != nil) {
+			return proposal{}, err
+		}
+		report.WarnAbout(d.reporter, err, "the cluster is deleted all the same")
+		deletion.Release = p.Steps
+		p.Steps = schedule.DeleteCluster(deletion)
+		return proposal{Plan: p}, nil
 	})
-	if isConfirmed, err := s.confirmDeletions(ctx, append(changes, report.Change{Action: report.Delete, Ref: c.name.GetRef()})); !isConfirmed {
-		return err
-	}
-	_, err = s.newExecutor(c).ExecuteSteps(ctx, result, steps...)
-	if err := s.downgradeCleanupError(ctx, c.target, err); err != nil {
-		return err
-	}
-	remaining, cleanupErr := drain.DeleteCloudResources(ctx, c.client, s.reporter)
-	if err := s.downgradeCleanupError(ctx, c.target, cleanupErr); err != nil {
-		return err
-	}
-	remaining.WarnAboutLeaks(s.reporter)
-	c.store.ReleaseLock(ctx)
-	if err := s.deleteCluster(ctx, c.target); err != nil || cleanupErr == nil {
-		return err
-	}
-	return newLeakFailure(c.target)
+	return err
 }
 
-// destroyUnreachableCluster deletes a cluster with no cleanup, if downgradeCleanupError accepts connectErr.
-func (s session) destroyUnreachableCluster(ctx context.Context, t target, connectErr error) error {
-	if err := s.downgradeCleanupError(ctx, t, connectErr); err != nil {
-		return err
+// planCleanup returns the plan that destroys the release, which is empty if that fails, and the other changes that precede the deletion of the cluster.
+func (d destruction) planCleanup(ctx context.Context) (*plan.Plan, []report.Change, error) {
+	p, planErr := d.planRelease(ctx, execute.Result{})
+	if planErr != nil {
+		p = &plan.Plan{}
 	}
-	if isConfirmed, err := s.confirmDeletions(ctx, []report.Change{{Action: report.Delete, Ref: t.name.GetRef()}}); !isConfirmed {
-		return err
+	resources, err := drain.ListCloudResources(ctx, d.store.Client())
+	isListed := map[report.Ref]bool{}
+	for _, change := range p.ListChanges() {
+		isListed[change.Ref] = true
 	}
-	if err := s.deleteCluster(ctx, t); err != nil {
-		return err
-	}
-	if t.cluster.IsFailed() { // usually its creation has failed, so that it has run nothing
-		s.logErrorAsWarning(newLeakFailure(t), "look for forwarding rules and disks if it has ever run")
-		return nil
-	}
-	return newLeakFailure(t)
-}
-
-func newLeakFailure(t target) error {
-	return &report.Failure{
-		Ref: t.name.GetRef(), Reason: report.Errored, Message: "is deleted, but its load balancers and disks may leak",
-		Hint: "look for them with gcloud compute forwarding-rules list and gcloud compute disks list, and delete those that it created",
-	}
-}
-
-func (s session) deleteCluster(ctx context.Context, t target) error {
-	ctx, cancel := context.WithTimeout(ctx, s.ClusterTimeout)
-	defer cancel()
-	return t.google.DeleteCluster(ctx, t.name)
-}
-
-// downgradeCleanupError turns err into a warning if the cluster is ephemeral or failed, which would otherwise incur costs indefinitely.
-func (s session) downgradeCleanupError(ctx context.Context, t target, err error) error {
-	if err == nil || ctx.Err() != nil || !isEphemeral(t.cluster.GetExpiry()) && !t.cluster.IsFailed() {
-		return err
-	}
-	s.logErrorAsWarning(err, "the cluster is deleted all the same")
-	return nil
+	return p, slices.DeleteFunc(resources.ListChanges(), func(change report.Change) bool { return isListed[change.Ref] }), errors.Join(planErr, err)
 }

@@ -11,13 +11,9 @@ func RunExport(ctx context.Context, options Options, reporter *report.Reporter) 
 	if options.Cluster.Cluster == "" || options.Cluster.Location == "" {
 		return nil, newInputError("", "export needs cluster_name and location")
 	}
-	s := newSession(options, reporter)
-	t, err := s.resolveTarget(ctx, nil)
+	r, err := findCluster(ctx, newSession(options, reporter), nil)
 	if err != nil {
 		return nil, err
 	}
-	if t, err = s.readExistingCluster(ctx, t); err != nil {
-		return nil, err
-	}
-	return t.cluster.ExportDocument()
+	return r.cluster.ExportDocument()
 }

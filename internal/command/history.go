@@ -13,11 +13,11 @@ import (
 
 // RunHistory reports the revisions of the release, newest first.
 func RunHistory(ctx context.Context, options Options, reporter *report.Reporter) error {
-	s := newSession(options, reporter)
-	_, history, err := s.readRelease(ctx)
+	r, err := openRelease(ctx, newSession(options, reporter), true)
 	if err != nil {
 		return err
 	}
+	history := storage.ResolvePendingStatus(ctx, r.store.Client(), r.key, r.store.History())
 	revisions := []report.RevisionSummary{}
 	for _, revision := range slices.Backward(history) {
 		revisions = append(revisions, summarizeRevision(revision))
@@ -45,51 +45,53 @@ func describeRevision(revision storage.Revision) string {
 	return fmt.Sprintf("revision %d (%s, %s, by %s)", revision.Number, revision.Status, revision.Time.Format(time.RFC3339), cmp.Or(revision.Actor, "an unknown user"))
 }
 
-// readTargetWithoutManifests returns the target, whose cluster exists. It uses the manifests only for a Cluster document.
-func (s session) readTargetWithoutManifests(ctx context.Context) (target, error) {
-	in, err := s.loadOptionalInput(ctx, false)
+// findDeclaredCluster returns a run whose cluster exists. It uses the manifests only for a Cluster document.
+func findDeclaredCluster(ctx context.Context, s session) (*run, error) {
+	in, err := loadOptionalInput(ctx, s, false)
 	if err != nil {
-		return target{}, err
+		return nil, err
 	}
-	t, err := s.resolveTarget(ctx, in.document)
-	if err != nil {
-		return t, err
-	}
-	return s.readExistingCluster(ctx, t)
+	return findCluster(ctx, s, in.document)
 }
 
-// readReleaseTarget is readTargetWithoutManifests for a command that requires the input release.
-func (s session) readReleaseTarget(ctx context.Context) (target, error) {
+// openRelease returns a connected run whose release exists. It warns if the record is corrupt.
+func openRelease(ctx context.Context, s session, isReadOnly bool) (*run, error) {
 	if s.Release == "" {
-		return target{}, newInputError("gkeup list shows the releases", "the input release is required")
+		return nil, newInputError("gkeup list shows the releases", "the input release is required")
 	}
-	return s.readTargetWithoutManifests(ctx)
+	r, err := findDeclaredCluster(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	r.isReadOnly = isReadOnly
+	if err := r.connect(ctx); err != nil {
+		return nil, err
+	}
+	if _, exists := r.store.Record(); !exists {
+		return nil, &report.Failure{
+			Ref: r.key.GetRef(), Reason: "NotFound", Message: "does not exist" + describeSimilarReleases(ctx, r), Hint: "check the inputs release and namespace",
+		}
+	}
+	if r.store.IsRecordCorrupt() {
+		s.reporter.LogWarningf(report.Source{}, r.key.GetRef(), "its record is corrupt; the next apply rebuilds it")
+	}
+	return r, nil
 }
 
-// readRelease returns a connection whose store is read-only, and the history of the release, which must exist.
-func (s session) readRelease(ctx context.Context) (connection, storage.History, error) {
-	t, err := s.readReleaseTarget(ctx)
-	if err != nil {
-		return connection{}, nil, err
+// describeSimilarReleases returns a sentence part that names the releases which a mistyped key may have meant, or "".
+func describeSimilarReleases(ctx context.Context, r *run) string {
+	releases, err := storage.ListReleases(ctx, r.store.Client(), "")
+	if err != nil { // the list only improves a message
+		releases, _ = storage.ListReleases(ctx, r.store.Client(), r.key.Namespace)
 	}
-	t.isReadOnly = true
-	c, err := s.connectToCluster(ctx, t)
-	if err != nil {
-		return c, nil, err
+	var names []string
+	for _, summary := range releases {
+		if summary.Name == r.key.Name || summary.Namespace == r.key.Namespace {
+			names = append(names, summary.GetRef().String())
+		}
 	}
-	if err := s.checkReleaseExists(ctx, c); err != nil {
-		return c, nil, err
+	if len(names) == 0 {
+		return ""
 	}
-	return c, storage.ResolvePendingStatus(ctx, c.client, t.key, c.store.History()), nil
-}
-
-// checkReleaseExists returns an error if the release has no record, and warns if that is corrupt.
-func (s session) checkReleaseExists(ctx context.Context, c connection) error {
-	if _, exists := c.store.GetRecord(); !exists {
-		return &report.Failure{Ref: c.key.GetRef(), Reason: "NotFound", Message: "does not exist" + s.describeSimilarReleases(ctx, c), Hint: "check the inputs release and namespace"}
-	}
-	if c.store.IsRecordCorrupt() {
-		s.reporter.LogWarningf(report.Source{}, c.key.GetRef(), "its record is corrupt; the next apply rebuilds it")
-	}
-	return nil
+	return "; similar releases: " + report.JoinTruncated(names, report.MaxListedNames, ", ")
 }

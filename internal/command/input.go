@@ -16,10 +16,12 @@ import (
 	"github.com/gkeup/gkeup/internal/manifest"
 	"github.com/gkeup/gkeup/internal/manifest/sops"
 	"github.com/gkeup/gkeup/internal/outputs"
+	"github.com/gkeup/gkeup/internal/planner"
 	"github.com/gkeup/gkeup/internal/readiness"
 	"github.com/gkeup/gkeup/internal/registry"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
+	"github.com/gkeup/gkeup/internal/ssa"
 )
 
 // input is what the manifests declare.
@@ -27,26 +29,23 @@ type input struct {
 	manifest.Set
 	// document is nil without a Cluster document. Its Name includes the inputs project_id, location and cluster_name.
 	document *gke.Document
-	// charts and images load in the background. They are zero for a stored revision.
-	charts *chart.Set
-	images imageResolver
-	// rollbackOf is the number of the stored revision that Objects and chartVersions come from, or 0.
-	rollbackOf    int
-	chartVersions []storage.ChartVersion
+	// charts and digests load in the background.
+	charts  *chart.Set
+	digests planner.Digests
 }
 
 func (in input) hasWorkloads() bool { return len(in.Objects)+len(in.Charts) > 0 }
 
 // loadInput loads the manifests, and returns all errors in them and in the inputs that refer to them.
-func (s session) loadInput(ctx context.Context) (input, error) {
+func loadInput(ctx context.Context, s session) (input, error) {
 	files, err := s.resolveSecrets(ctx, s.getGoogleClient, s.Files)
 	if err != nil {
 		return input{}, err
 	}
-	in, loadErr := s.loadManifests(ctx, files, true)
+	in, loadErr := loadManifests(ctx, s, files, true)
 	errs := []error{loadErr, s.validateReleaseKey()}
-	if len(in.Charts) == 0 { // otherwise renderObjects validates them
-		errs = append(errs, s.validateObjects(in.Objects))
+	if len(in.Charts) == 0 { // otherwise renderManifests validates them
+		errs = append(errs, validateObjects(s, in.Objects))
 	}
 	if loadErr == nil && len(in.Charts) == 0 { // otherwise a dependency may be in a chart, or in a file that failed to load
 		_, err := kube.ResolveDependencies(in.Objects)
@@ -56,27 +55,28 @@ func (s session) loadInput(ctx context.Context) (input, error) {
 }
 
 // validateObjects returns the errors in gkeup's annotations, and in the inputs that refer to objects.
-func (s session) validateObjects(objects []kube.Object) error {
-	errs := []error{s.validateURL(objects), s.validateLoadBalancer(objects)}
+func validateObjects(s session, objects []kube.Object) error {
+	errs := []error{validateURL(s, objects), validateLoadBalancer(s, objects)}
 	for _, object := range objects {
-		errs = append(errs, readiness.ValidateAnnotations(object))
+		errs = append(errs, readiness.ValidateAnnotations(object), ssa.ValidateAnnotations(object))
 	}
 	return errors.Join(errs...)
 }
 
 // loadOptionalInput is loadInput for the commands that need the manifests only for a Cluster document
 // or, with needsObjects, for the objects of a run without a release.
-func (s session) loadOptionalInput(ctx context.Context, needsObjects bool) (_ input, err error) {
+func loadOptionalInput(ctx context.Context, s session, needsObjects bool) (_ input, err error) {
 	files := s.Files
 	if _, err := os.Stat(files.Paths[0]); !s.HasExplicitPaths && !needsObjects && (err != nil || s.Kubeconfig+s.Context != "") {
 		return input{}, s.validateReleaseKey()
 	}
-	if files.Images = nil; needsObjects {
+	files.Images = nil
+	if needsObjects {
 		if files, err = s.resolveSecrets(ctx, s.getGoogleClient, files); err != nil {
 			return input{}, err
 		}
 	}
-	in, loadErr := s.loadManifests(ctx, files, needsObjects)
+	in, loadErr := loadManifests(ctx, s, files, needsObjects)
 	errs := []error{s.validateReleaseKey()}
 	for _, failure := range report.ListFailures(loadErr) {
 		// The variables that only workloads use need not be given.
@@ -92,17 +92,23 @@ func (s session) validateReleaseKey() error {
 }
 
 // loadManifests reads the files. With needsObjects, it also starts to load the charts and to resolve the images.
-func (s session) loadManifests(ctx context.Context, files manifest.Options, needsObjects bool) (in input, err error) {
+func loadManifests(ctx context.Context, s session, files manifest.Options, needsObjects bool) (in input, err error) {
 	var registryClient *registry.Client
-	if files.Decrypt = sops.NewDecryptFunc(ctx, s.Environ, nil); !files.Offline {
+	files.Decrypt = sops.NewDecryptFunc(ctx, s.Environ, nil)
+	if !files.Offline {
 		registryClient, files.Decrypt = registry.NewClient(s.getGoogleToken), sops.NewDecryptFunc(ctx, s.Environ, s.getGoogleToken)
 	}
-	if needsObjects && !files.Offline {
-		in.images = startResolvingImages(ctx, Options{Files: files, PinImages: s.PinImages}, registryClient, s.reporter)
+	var pinned []string
+	for _, image := range files.Images {
+		if s.PinImages && !files.Offline {
+			pinned = append(pinned, image.GetReplacement())
+		}
 	}
+	in.digests = planner.StartResolvingDigests(ctx, pinned, registryClient, s.reporter)
 	files.RenderChart = chart.NewKustomizeRenderer(ctx, registryClient)
 	set, err := manifest.LoadManifests(files, s.reporter)
-	if in.Set = set; err == nil && needsObjects {
+	in.Set = set
+	if err == nil && needsObjects {
 		in.charts = chart.StartLoading(ctx, set, registryClient, s.reporter)
 	}
 	if set.Cluster == nil {
@@ -129,7 +135,7 @@ func (s session) loadManifests(ctx context.Context, files manifest.Options, need
 }
 
 // validateURL expands wait_for_url with placeholders for the outputs that the manifests will produce.
-func (s session) validateURL(objects []kube.Object) error {
+func validateURL(s session, objects []kube.Object) error {
 	if s.WaitForURL == "" || slices.ContainsFunc(s.Outputs, func(spec outputs.Spec) bool { return s.WaitForURL == "${"+spec.Name+"}" }) {
 		return nil
 	}
@@ -144,7 +150,7 @@ func (s session) validateURL(objects []kube.Object) error {
 	return err
 }
 
-func (s session) validateLoadBalancer(objects []kube.Object) error {
+func validateLoadBalancer(s session, objects []kube.Object) error {
 	ref := s.LoadBalancer
 	if ref.Name == "" {
 		return nil

@@ -11,28 +11,27 @@ import (
 	"github.com/gkeup/gkeup/internal/task"
 )
 
-// RunList reports the releases of options.Namespace or, if that is empty, of the cluster.
+// RunList reports the releases of optionoptions.Namespace or, if that is empty, of the cluster.
 func RunList(ctx context.Context, options Options, reporter *report.Reporter) error {
 	options.Release = ""
-	s := newSession(options, reporter)
-	t, err := s.readTargetWithoutManifests(ctx)
+	r, err := findDeclaredCluster(ctx, newSession(options, reporter))
+	if err == nil {
+		err = r.connect(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	c, err := s.connectToCluster(ctx, t)
-	if err != nil {
-		return err
-	}
-	summaries, err := storage.ListReleases(ctx, c.client, s.Namespace)
-	if apierrors.IsForbidden(err) && s.Namespace == "" {
-		reporter.LogWarningf(report.Source{}, report.Ref{}, "listing ConfigMaps in all namespaces is forbidden, so only the namespace %s is listed", t.key.Namespace)
-		summaries, err = storage.ListReleases(ctx, c.client, t.key.Namespace)
+	client := r.store.Client()
+	summaries, err := storage.ListReleases(ctx, client, options.Namespace)
+	if apierrors.IsForbidden(err) && options.Namespace == "" {
+		reporter.LogWarningf(report.Source{}, report.Ref{}, "listing ConfigMaps in all namespaces is forbidden, so only the namespace %s is listed", r.key.Namespace)
+		summaries, err = storage.ListReleases(ctx, client, r.key.Namespace)
 	}
 	if err != nil {
 		return err
 	}
 	releases, err := task.MapConcurrently(ctx, summaries, func(summary storage.Summary) (report.ReleaseSummary, error) {
-		current := storage.ResolvePendingStatus(ctx, c.client, summary.Key, summary.History).GetCurrent()
+		current := storage.ResolvePendingStatus(ctx, client, summary.Key, summary.History).GetCurrent()
 		return report.ReleaseSummary{
 			Namespace: summary.Namespace, Name: summary.Name, Expiry: summary.Expiry,
 			Revision: current.Number, Status: cmp.Or(current.Status, "unknown"), Time: current.Time,

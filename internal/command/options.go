@@ -1,4 +1,4 @@
-// Package command implements gkeup's commands, each as a sequence of steps.
+// Package command implements gkeup's commands, by wiring their input to the planner and the executor.
 package command
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/gkeup/gkeup/internal/manifest"
 	"github.com/gkeup/gkeup/internal/outputs"
 	"github.com/gkeup/gkeup/internal/policy"
+	"github.com/gkeup/gkeup/internal/release"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -45,7 +46,8 @@ type Options struct {
 	AllowDelete                          policy.Patterns
 	TTL                                  policy.TTL
 	Adopt, RevertEdits, Rollback, DryRun bool
-	Rerun, Regenerate                    policy.Patterns
+	Rerun, Regenerate, Forget            policy.Patterns
+	Selection                            release.Selection
 	Verbose                              bool
 
 	// Revision is the revision that rollback restores; 0 selects the newest successful one before the current one.

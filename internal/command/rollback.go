@@ -3,80 +3,93 @@ package command
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strconv"
-	"strings"
+	"errors"
 
-	"github.com/gkeup/gkeup/internal/gke"
+	"github.com/gkeup/gkeup/internal/execute"
+	"github.com/gkeup/gkeup/internal/plan"
+	"github.com/gkeup/gkeup/internal/planner"
+	"github.com/gkeup/gkeup/internal/release"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
-// RunRollback deploys the stored objects of options.Revision or, if that is 0, of the newest successful
+// RunRollback deploys the stored content of options.Revision or, if that is 0, of the newest successful
 // revision before the current one. It changes neither the GKE cluster nor the release's expiry.
 func RunRollback(ctx context.Context, options Options, reporter *report.Reporter) error {
-	options.TTL, options.Rerun, options.PlanDigest = 0, nil, ""
 	s := newSession(options, reporter)
-	if s.DryRun {
-		reporter.RecordPlannedChanges()
-	}
-	t, err := s.readReleaseTarget(ctx)
+	s.announceDryRun()
+	r, err := openRelease(ctx, s, false)
 	if err != nil {
 		return err
 	}
-	c, err := s.connectToCluster(ctx, t)
+	defer r.releaseLock(ctx)
+	revision, err := r.store.SelectRevision(cmp.Or(r.Revision, r.store.History().GetRollbackTarget().Number))
 	if err != nil {
 		return err
 	}
-	defer c.store.ReleaseLock(ctx)
-	in, err := s.loadRollbackInput(ctx, c)
+	reporter.StartPhase("Plan")
+	reporter.LogInfof(r.key.GetRef(), "rolling back to %s", describeRevision(revision))
+	desired, err := loadRollback(ctx, r, revision)
+	if err == nil && !r.DryRun {
+		err = r.publishConnection()
+	}
 	if err != nil {
 		return err
 	}
-	if s.DryRun {
-		w, err := s.planWorkloads(ctx, c, in, nil)
-		return s.publishPlan(ctx, t, nil, w, err)
-	}
-	if err := s.publishConnection(t); err != nil {
-		return err
-	}
-	_, err = s.deployRelease(ctx, c, in, clusterChange{plan: &gke.Plan{}})
+	desired.Forget = r.Forget
+	return deployRollback(ctx, r, approval{confirm: r.ConfirmPlan}, desired, nil)
+}
+
+func loadRollback(ctx context.Context, r *run, revision storage.Revision) (plan.Desired, error) {
+	stored, partErr, err := r.store.LoadRevision(ctx, revision)
+	report.WarnAbout(r.reporter, partErr, "the objects with secrets in that namespace are left unmodified")
+	return release.Restore(stored, revision.Number), err
+}
+
+// deployRollback is the part that the command and the input share. inventory is planner.Options.Inventory.
+func deployRollback(ctx context.Context, r *run, approval approval, desired plan.Desired, inventory []plan.Entry) error {
+	_, err := r.executePlans(ctx, approval, func(ctx context.Context, _ execute.Result) (proposal, error) {
+		if err := r.waitForOtherRun(ctx); err != nil {
+			return proposal{}, err
+		}
+		options := r.getPlannerOptions()
+		options.Selection, options.Inventory = r.Selection, inventory
+		p, err := planner.New(ctx, options, plan.Rollback).Plan(ctx, desired, planner.RestoreImages)
+		return proposal{Plan: p}, err
+	})
 	return err
 }
 
-func (s session) loadRollbackInput(ctx context.Context, c connection) (input, error) {
-	if err := s.checkReleaseExists(ctx, c); err != nil {
-		return input{}, err
+// rollBackFailedRun implements the rollback input: it deploys the last successful revision of history, which is from before the run.
+func rollBackFailedRun(ctx context.Context, r *run, history storage.History, failed execute.Result) error {
+	deployed := history.GetDeployed()
+	isBehind := deployed.HasContent() && deployed.Number != history.GetCurrent().Number
+	if !isBehind && !failed.Plan.HasApplies() {
+		return nil
 	}
-	revision, err := selectRevision(c.key, c.store.History(), s.Revision)
-	if err != nil {
-		return input{}, err
+	r.reporter.StartPhase("Roll back")
+	r.shown.Clear()
+	desired := release.Reconstruct(failed.Plan, failed.States)
+	if deployed.HasContent() {
+		stored, err := loadRollback(ctx, r, deployed)
+		report.WarnAbout(r.reporter, err, "restoring the values from before this run")
+		if err == nil {
+			desired = stored
+		}
 	}
-	s.reporter.StartPhase("Plan")
-	s.reporter.LogInfof(c.key.GetRef(), "rolling back to %s", describeRevision(revision))
-	content, err := c.store.LoadContent(ctx, revision)
-	return newRevisionInput(revision, content), err
-}
-
-// selectRevision returns the revision with number or, if that is 0, the default rollback target.
-func selectRevision(key storage.Key, history storage.History, number int) (storage.Revision, error) {
-	if revision := history.GetByNumber(cmp.Or(number, history.GetRollbackTarget().Number)); revision.Number != 0 {
-		return revision, nil
+	desired = release.ReturnAdopted(desired, failed.Plan, failed.States)
+	desired.Forget = r.Forget
+	err := r.store.Client().RefreshDiscovery(ctx) // the failed run may have added CRDs
+	if err == nil {
+		err = deployRollback(ctx, r, approval{}, desired, failed.Plan.BuildRecord(failed.States).Entries)
 	}
-	var numbers []string
-	for _, revision := range history {
-		numbers = append(numbers, strconv.Itoa(revision.Number))
+	if err == nil {
+		r.reporter.LogInfof(report.Ref{}, "Rolled back.")
 	}
-	failure := &report.Failure{Ref: key.GetRef(), Reason: "NotFound", Hint: "select a revision from gkeup history, or apply the earlier manifests"}
-	switch current, stored := history.GetCurrent().Number, strings.Join(numbers, ", "); {
-	case current == 0:
-		failure.Message, failure.Hint = "has no revisions; its next change stores the first", "apply the earlier manifests"
-	case number == 0:
-		failure.Message = fmt.Sprintf("has no successful revision before revision %d; stored revisions: %s", current, stored)
-	case number < current:
-		failure.Message = fmt.Sprintf("revision %d was pruned by history_limit; stored revisions: %s", number, stored)
-	default:
-		failure.Message = fmt.Sprintf("revision %d does not exist; stored revisions: %s", number, stored)
+	var errs []error
+	for _, failure := range report.ListFailures(err) {
+		failure.Message = "while rolling back: " + failure.Message
+		errs = append(errs, &failure)
 	}
-	return storage.Revision{}, failure
+	return errors.Join(errs...)
 }

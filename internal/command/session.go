@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/gkeup/gkeup/internal/gke"
-	"github.com/gkeup/gkeup/internal/release/plan"
+	"github.com/gkeup/gkeup/internal/outputs"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -37,45 +36,21 @@ func newSession(options Options, reporter *report.Reporter) session {
 	return session{options, reporter, &sync.Map{}, sync.OnceValues(newGoogleClient)}
 }
 
+// announceDryRun makes the result of a dry run a preview, even if it ends before it has a plan.
+func (s session) announceDryRun() {
+	if s.DryRun {
+		s.reporter.RecordPlannedChanges()
+	}
+}
+
 // markShown reports whether key is displayed for the first time.
 func (s session) markShown(key string) bool {
 	_, isRepeated := s.shown.LoadOrStore(key, true)
 	return !isRepeated
 }
 
-// confirmChanges shows the changes that are new, and asks for confirmation if one of them is destructive.
-func (s session) confirmChanges(ctx context.Context, changes []report.Change) error {
-	changes = slices.DeleteFunc(slices.Clone(changes), func(change report.Change) bool {
-		return !s.markShown(fmt.Sprint(change.Action, " ", change.Ref, " ", change.Source))
-	})
-	s.reporter.ShowPlan(changes)
-	if s.ConfirmPlan == nil || !slices.ContainsFunc(changes, report.Change.IsDestructive) {
-		return nil
-	}
-	isConfirmed, err := s.ConfirmPlan(ctx)
-	if err == nil && !isConfirmed {
-		return &report.Failure{Reason: report.Cancelled, Message: "the plan was declined"}
-	}
-	return err
-}
-
-func (s session) logPlanWarnings(p *plan.Plan) {
-	for _, warning := range p.Warnings {
-		if s.markShown(fmt.Sprint(warning)) {
-			s.reporter.LogWarningf(warning.Source, warning.Ref, "%s", warning.Text)
-		}
-	}
-	for _, drift := range p.Drift {
-		s.reporter.RecordDrift(drift.Ref, drift.Source, drift.Fields)
-		s.reporter.LogWarningf(drift.Source, drift.Ref, "keeps manual edits: %s (revert_edits removes them)", strings.Join(drift.Fields, ", "))
-	}
-}
-
-// logErrorAsWarning reports an error that does not stop the run, with its consequence.
-func (s session) logErrorAsWarning(err error, consequence string) {
-	for _, failure := range report.ListFailures(err) {
-		s.reporter.LogWarningf(failure.Source, failure.Ref, "%s; %s", failure.Message, consequence)
-	}
+func (s session) newOutputRequest(namespace string) outputs.Request {
+	return outputs.Request{Namespace: namespace, LoadBalancer: s.LoadBalancer, Specs: s.Outputs}
 }
 
 func newInputError(hint, format string, args ...any) error {

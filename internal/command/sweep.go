@@ -19,17 +19,16 @@ func RunSweep(ctx context.Context, options Options, reporter *report.Reporter) e
 	options.Release = ""
 	s := newSession(options, reporter)
 	if s.Cluster.Project != "" && s.Cluster.Location+s.Cluster.Cluster == "" && !s.HasExplicitPaths {
-		return s.sweepClusters(ctx)
+		return sweepClusters(ctx, s)
 	}
-	_, t, err := s.readTargetForDeletion(ctx, "Sweep", false)
-	if err != nil || t.isClusterAbsent() {
+	r, _, err := startDeletion(ctx, s, "Sweep", false)
+	if err != nil || r.isClusterAbsent() {
 		return err
 	}
-	c, err := s.connectToCluster(ctx, t)
-	if err != nil {
+	if err := r.connect(ctx); err != nil {
 		return err
 	}
-	releases, err := storage.ListReleases(ctx, c.client, s.Namespace)
+	releases, err := storage.ListReleases(ctx, r.store.Client(), s.Namespace)
 	if err != nil {
 		return err
 	}
@@ -42,12 +41,12 @@ func RunSweep(ctx context.Context, options Options, reporter *report.Reporter) e
 	return sweepItems(ctx, s, slices.Sorted(maps.Keys(byNamespace)), func(namespace string) error {
 		releases := byNamespace[namespace]
 		if len(releases) > 1 {
-			object, _ := c.client.GetObject(ctx, kube.Namespaces, "", namespace) // after an error, the next sweep deletes the namespace
+			object, _ := r.store.Client().GetObject(ctx, kube.Namespaces, "", namespace) // after an error, the next sweep deletes the namespace
 			if index := slices.IndexFunc(releases, func(summary storage.Summary) bool { return summary.HasCreatedNamespace(object) }); index >= 0 {
 				releases[index], releases[len(releases)-1] = releases[len(releases)-1], releases[index]
 			}
 		}
-		return s.sweepNamespace(ctx, c, releases)
+		return sweepNamespace(ctx, r, releases)
 	})
 }
 
@@ -64,25 +63,24 @@ func sweepItems[T any](ctx context.Context, s session, items []T, sweepItem func
 }
 
 // sweepNamespace destroys the last of releases after the others, so that it can delete the namespace that it created.
-func (s session) sweepNamespace(ctx context.Context, c connection, releases []storage.Summary) error {
-	sweepRelease := func(summary storage.Summary) error { return s.sweepRelease(ctx, c, summary) }
+func sweepNamespace(ctx context.Context, r *run, releases []storage.Summary) error {
+	sweepOne := func(summary storage.Summary) error { return sweepRelease(ctx, *r, summary) }
 	lastIndex := len(releases) - 1
-	return errors.Join(sweepItems(ctx, s, releases[:lastIndex], sweepRelease), sweepRelease(releases[lastIndex]))
+	return errors.Join(sweepItems(ctx, r.session, releases[:lastIndex], sweepOne), sweepOne(releases[lastIndex]))
 }
 
-func (s session) sweepRelease(ctx context.Context, c connection, summary storage.Summary) (err error) {
-	s.reporter.LogInfof(summary.GetRef(), "expired at %s", summary.Expiry.Format(time.RFC3339))
-	c.key = summary.Key
-	if c.store, err = storage.Open(ctx, c.client, c.key, s.LockHolder, s.reporter); err != nil {
+// sweepRelease takes a copy of the run that has listed the releases.
+func sweepRelease(ctx context.Context, r run, summary storage.Summary) (err error) {
+	r.reporter.LogInfof(summary.GetRef(), "expired at %s", summary.Expiry.Format(time.RFC3339))
+	r.key = summary.Key
+	if r.store, err = storage.Open(ctx, r.store.Client(), r.key, r.LockHolder, r.reporter); err != nil {
 		return err
 	}
-	return s.destroyRelease(ctx, c, destroyRequest{shouldDestroy: isExpired})
+	return destruction{run: &r, shouldDestroy: isExpired}.destroyRelease(ctx)
 }
 
-func (s session) sweepClusters(ctx context.Context) error {
-	if s.DryRun {
-		s.reporter.RecordPlannedChanges()
-	}
+func sweepClusters(ctx context.Context, s session) error {
+	s.announceDryRun()
 	project, err := s.resolveGoogleTarget(ctx, s.Cluster)
 	if err != nil {
 		return err
@@ -95,12 +93,12 @@ func (s session) sweepClusters(ctx context.Context) error {
 	}
 	clusters = slices.DeleteFunc(clusters, func(cluster *gke.Cluster) bool { return !isExpired(cluster.GetExpiry()) })
 	return sweepItems(ctx, s, clusters, func(cluster *gke.Cluster) error {
-		t, err := s.readCluster(ctx, target{key: project.key, google: project.google, name: cluster.Name})
-		if err != nil || t.isClusterAbsent() || !isExpired(t.cluster.GetExpiry()) { // deleted or renewed since the list
+		// Each cluster has its own session, because their objects may have the same names.
+		r := &run{session: newSession(s.Options, s.reporter), target: target{key: project.key, google: project.google, name: cluster.Name}}
+		if err := r.readCluster(ctx); err != nil || r.isClusterAbsent() || !isExpired(r.cluster.GetExpiry()) { // deleted or renewed since the list
 			return err
 		}
-		s.reporter.LogInfof(t.name.GetRef(), "expired at %s", t.cluster.GetExpiry().Format(time.RFC3339))
-		// Each cluster has its own session, because their objects may have the same names.
-		return newSession(s.Options, s.reporter).destroyEphemeralCluster(ctx, t, destroyRequest{shouldDestroy: isExpired})
+		s.reporter.LogInfof(r.name.GetRef(), "expired at %s", r.cluster.GetExpiry().Format(time.RFC3339))
+		return destruction{run: r, shouldDestroy: isExpired}.destroyEphemeralCluster(ctx)
 	})
 }

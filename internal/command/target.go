@@ -102,24 +102,32 @@ func (s session) resolveKubeconfigTarget() (target, error) {
 	return target{key: storage.Key{Namespace: cmp.Or(s.Namespace, namespace), Name: s.Release}, kubeconfig: config}, nil
 }
 
-// readCluster returns t with its GKE cluster, once that is neither being created nor deleted. It may be absent.
-func (s session) readCluster(ctx context.Context, t target) (_ target, err error) {
-	if t.google != nil {
-		ctx, cancel := context.WithTimeout(ctx, s.ClusterTimeout)
+// readCluster reads the target's GKE cluster, once that is neither being created nor deleted. It may be absent.
+func (r *run) readCluster(ctx context.Context) (err error) {
+	if r.google != nil {
+		ctx, cancel := context.WithTimeout(ctx, r.ClusterTimeout)
 		defer cancel()
-		t.cluster, err = t.google.WaitForStableCluster(ctx, t.name)
+		r.cluster, err = r.google.WaitForStableCluster(ctx, r.name)
 	}
-	return t, err
+	return err
 }
 
 // readExistingCluster is readCluster, but an absent cluster is an error.
-func (s session) readExistingCluster(ctx context.Context, t target) (target, error) {
-	t, err := s.readCluster(ctx, t)
-	if err != nil || !t.isClusterAbsent() {
-		return t, err
+func (r *run) readExistingCluster(ctx context.Context) error {
+	if err := r.readCluster(ctx); err != nil || !r.isClusterAbsent() {
+		return err
 	}
-	return t, &report.Failure{
-		Ref: t.name.GetRef(), Reason: "NotFound", Message: "there is no " + t.name.String(),
+	return &report.Failure{
+		Ref: r.name.GetRef(), Reason: "NotFound", Message: "there is no " + r.name.String(),
 		Hint: "check the project, location and name; to create the cluster, add a Cluster document",
 	}
+}
+
+// findCluster returns a run whose cluster exists. document may be nil.
+func findCluster(ctx context.Context, s session, document *gke.Document) (r *run, err error) {
+	r = &run{session: s}
+	if r.target, err = s.resolveTarget(ctx, document); err != nil {
+		return nil, err
+	}
+	return r, r.readExistingCluster(ctx)
 }

@@ -8,33 +8,26 @@ import (
 )
 
 // publishTarget calls OnTargetResolved. document is nil without a Cluster document.
-func (s session) publishTarget(t target, document *gke.Document) error {
-	if s.OnTargetResolved == nil {
+func publishTarget(r *run, document *gke.Document) error {
+	if r.OnTargetResolved == nil {
 		return nil
 	}
-	return s.OnTargetResolved(Target{Cluster: t.name, HasClusterDocument: document != nil, Namespace: t.key.Namespace, Release: t.key.Name})
+	return r.OnTargetResolved(Target{Cluster: r.name, HasClusterDocument: document != nil, Namespace: r.key.Namespace, Release: r.key.Name})
 }
 
 // TearDownTarget destroys the release of saved and, if it had a Cluster document, its cluster.
 // It skips whatever was not created with a ttl, and reads no manifests.
-func TearDownTarget(ctx context.Context, saved Target, options Options, reporter *report.Reporter) error {
+func TearDownTarget(ctx context.Context, saved Target, options Options, reporter *report.Reporter) (err error) {
 	options.Cluster, options.Namespace, options.Release = saved.Cluster, saved.Namespace, saved.Release
-	s := newSession(options, reporter)
-	t, err := s.resolveTarget(ctx, nil)
-	if err == nil {
-		t, err = s.readCluster(ctx, t)
-	}
-	if err != nil {
+	d := destruction{run: &run{session: newSession(options, reporter)}, shouldDestroy: isEphemeral}
+	if d.target, err = d.resolveTarget(ctx, nil); err != nil {
 		return err
 	}
-	if t.isClusterAbsent() {
-		reporter.LogInfof(t.name.GetRef(), "does not exist")
-		return nil
+	if err := readClusterForDeletion(ctx, d.run, "Destroy"); err != nil || d.isClusterAbsent() {
+		return err
 	}
-	reporter.StartPhase("Destroy")
-	request := destroyRequest{shouldDestroy: isEphemeral}
-	if saved.HasClusterDocument && isEphemeral(t.cluster.GetExpiry()) {
-		return s.destroyEphemeralCluster(ctx, t, request)
+	if saved.HasClusterDocument && isEphemeral(d.cluster.GetExpiry()) {
+		return d.destroyEphemeralCluster(ctx)
 	}
-	return s.connectAndDestroyRelease(ctx, t, request)
+	return d.connectAndDestroyRelease(ctx)
 }

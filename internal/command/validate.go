@@ -3,6 +3,8 @@ package command
 import (
 	"context"
 
+	"github.com/gkeup/gkeup/internal/plan"
+	"github.com/gkeup/gkeup/internal/planner"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -11,17 +13,18 @@ import (
 func RunValidate(ctx context.Context, options Options, reporter *report.Reporter) error {
 	options.Files.Offline = true
 	s := newSession(options, reporter)
-	in, err := s.loadInput(ctx)
+	in, err := loadInput(ctx, s)
 	if err != nil {
 		return err
 	}
-	w, err := s.planWorkloads(ctx, connection{key: storage.Key{Namespace: s.Namespace, Name: s.Release}}, in, nil)
+	offline := &run{session: s, target: target{key: storage.Key{Namespace: s.Namespace, Name: s.Release}}}
+	p, err := planManifests(ctx, s, planner.New(ctx, offline.getPlannerOptions(), plan.Apply), in)
 	if err != nil {
 		return err
 	}
 	if in.document != nil {
 		reporter.LogInfof(in.document.Name.GetRef(), "valid")
 	}
-	reporter.LogInfof(report.Ref{}, "Valid objects: %d", len(w.draft.Objects))
+	reporter.LogInfof(report.Ref{}, "Valid objects: %d", len(p.Desired.Objects))
 	return nil
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
+	"github.com/gkeup/gkeup/internal/policy"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/task"
 )
@@ -22,6 +24,7 @@ const (
 	maxDeletionPasses = 3
 	// endpointGroupTimeout covers two runs of GKE's garbage collector for network endpoint groups, whose interval is 2 minutes.
 	endpointGroupTimeout = 5 * time.Minute
+	reclaimPolicyField   = "persistentVolumeReclaimPolicy"
 )
 
 var endpointGroupKind = schema.GroupKind{Group: "networking.gke.io", Kind: "ServiceNetworkEndpointGroup"}
@@ -29,13 +32,23 @@ var endpointGroupKind = schema.GroupKind{Group: "networking.gke.io", Kind: "Serv
 // CloudResources are the objects of a cluster, managed by gkeup or not, that are backed by a Google Cloud resource.
 type CloudResources struct {
 	loadBalancers, claims []*kube.Live
+	// consumers are the workloads that mount claims.
+	consumers []*kube.Live
 	// volumes are deleted by their provisioner after their claims; retainedVolumes are not.
 	volumes, retainedVolumes []*kube.Live
+	// exposedVolumes are the retainedVolumes whose reclaim policy is Delete. The deletion of a workload could cascade to them.
+	exposedVolumes []*kube.Live
 	// endpointGroups are garbage-collected after the load balancers and Services that use them.
 	endpointGroups []*kube.Live
 }
 
-// ListCloudResources lists the cloud resources in all namespaces.
+// Cleanup is the result of DeleteCloudResources.
+type Cleanup struct {
+	Remaining  CloudResources
+	IsComplete bool
+}
+
+// ListCloudResources lists the cloud resources in all namespaces, and asks the deletion policy which of them stay.
 func ListCloudResources(ctx context.Context, client *kube.Client) (CloudResources, error) {
 	kinds := []schema.GroupKind{kube.Gateway, kube.Ingress, kube.Service, kube.Claim, kube.Volume, endpointGroupKind}
 	lists, err := task.MapConcurrently(ctx, kinds, func(kind schema.GroupKind) ([]*kube.Live, error) {
@@ -49,27 +62,44 @@ func ListCloudResources(ctx context.Context, client *kube.Client) (CloudResource
 		}
 		return objects, err
 	})
-	var r CloudResources
+	r := classifyResources(slices.Concat(lists...))
+	if err == nil {
+		r.consumers, err = listClaimConsumers(ctx, client, r.claims)
+	}
+	return r, err
+}
+
+// isRetained applies the deletion policy to a claim or a volume. The consent for a cluster covers its content.
+func isRetained(object *unstructured.Unstructured) bool {
+	target := plan.NewTarget(object)
+	target.IsEphemeral = true
+	return policy.Deletions{}.CheckDeletion(target) != nil
+}
+
+// classifyResources requires the claims of objects to precede the volumes.
+func classifyResources(objects []*kube.Live) (r CloudResources) {
 	retainedClaimUIDs := map[string]bool{}
-	for _, live := range slices.Concat(lists...) {
+	for _, live := range objects {
 		switch u, kind := live.Unstructured, live.Resource.GroupKind(); {
 		case kube.IsLoadBalancer(u), hasStandaloneEndpointGroups(u):
 			r.loadBalancers = append(r.loadBalancers, live)
 		case kind == endpointGroupKind:
 			r.endpointGroups = append(r.endpointGroups, live)
-		case kind == kube.Claim && kube.HasKeepAnnotation(u):
+		case kind == kube.Claim && isRetained(u):
 			retainedClaimUIDs[string(u.GetUID())] = true
 		case kind == kube.Claim:
 			r.claims = append(r.claims, live)
 		case kind != kube.Volume:
-		case kube.GetField[string](u.Object, "spec.persistentVolumeReclaimPolicy") == "Delete" && kube.GetMap(u.Object, "spec.claimRef") != nil &&
-			!retainedClaimUIDs[kube.GetField[string](u.Object, "spec.claimRef.uid")]:
-			r.volumes = append(r.volumes, live)
-		default:
+		case kube.GetField[string](u.Object, "spec."+reclaimPolicyField) != "Delete" || kube.GetMap(u.Object, "spec.claimRef") == nil:
 			r.retainedVolumes = append(r.retainedVolumes, live)
+		case isRetained(u) || retainedClaimUIDs[kube.GetField[string](u.Object, "spec.claimRef.uid")]:
+			r.retainedVolumes = append(r.retainedVolumes, live)
+			r.exposedVolumes = append(r.exposedVolumes, live)
+		default:
+			r.volumes = append(r.volumes, live)
 		}
 	}
-	return r, err
+	return r
 }
 
 // hasStandaloneEndpointGroups reports whether u is a Service that has network endpoint groups without an Ingress.
@@ -77,10 +107,16 @@ func hasStandaloneEndpointGroups(u *unstructured.Unstructured) bool {
 	return kube.GetGroupKind(u) == kube.Service && strings.Contains(kube.GetAnnotation(u, "cloud.google.com/neg"), "exposed_ports")
 }
 
-// ListChanges returns the load balancers and claims that DeleteCloudResources will delete.
+// ListChanges returns the writes that DeleteCloudResources will make.
 func (r CloudResources) ListChanges() []report.Change {
 	var changes []report.Change
-	for _, live := range slices.Concat(r.loadBalancers, r.claims) {
+	for _, volume := range r.exposedVolumes {
+		changes = append(changes, report.Change{
+			Action: report.Update, Ref: volume.GetRef(), Fields: []report.Field{{Path: "spec." + reclaimPolicyField, From: "Delete", To: "Retain"}},
+			Notes: []string{"its disk stays, because of a keep annotation"},
+		})
+	}
+	for _, live := range slices.Concat(r.loadBalancers, r.consumers, r.claims) {
 		changes = append(changes, report.Change{Action: report.Delete, Ref: live.GetRef()})
 	}
 	return changes
@@ -138,11 +174,17 @@ func DeleteCloudResources(ctx context.Context, client *kube.Client, progress rep
 	return ListCloudResources(ctx, client)
 }
 
-// deleteClaims deletes the workloads that mount the claims, then the claims, and waits for the deletion of their volumes.
+// deleteClaims protects the retained volumes, deletes the workloads that mount the claims and then the claims, and waits for their volumes.
 func (r CloudResources) deleteClaims(ctx context.Context, client *kube.Client, progress report.Progress) error {
-	workloads, err := listClaimConsumers(ctx, client, r.claims)
+	err := task.ForEach(ctx, r.exposedVolumes, func(volume *kube.Live) error {
+		if _, err := client.PatchObject(ctx, volume.Resource, volume.Unstructured, kube.WithValue(nil, "Retain", "spec", reclaimPolicyField)); err != nil {
+			return volume.WrapRequestError("cannot be retained", err)
+		}
+		progress.RecordAppliedChanges(report.Change{Action: report.Update, Ref: volume.GetRef()})
+		return nil
+	})
 	if err == nil {
-		err = client.DeleteAndWait(ctx, workloads, progress)
+		err = client.DeleteAndWait(ctx, r.consumers, progress)
 	}
 	if err == nil {
 		err = client.DeleteAndWait(ctx, r.claims, progress)

@@ -41,8 +41,6 @@ func CordonPools(ctx context.Context, client *kube.Client, poolNames []string) (
 
 // Nodes drains nodes sequentially. After each node it calls afterNode, and then waits until every
 // workload whose pods it evicted has as many ready pods as before, whichever release it belongs to.
-//
-//nolint:revive // function names have a verb and a noun
 func Nodes(ctx context.Context, client *kube.Client, nodes []*unstructured.Unstructured, afterNode func(context.Context) error, progress report.Progress) error {
 	for _, node := range nodes {
 		workloads, err := evictNodePods(ctx, client, node, progress)

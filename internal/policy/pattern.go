@@ -58,3 +58,13 @@ func matchesGlob(pattern, name string) bool {
 	ok, _ := path.Match(pattern, name) // ParsePattern has checked the syntax
 	return ok
 }
+
+// MatchesObject reports whether some pattern covers ref, or chart, which is zero for an object of the plain manifests.
+func (p Patterns) MatchesObject(ref, chart report.Ref) bool {
+	return p.MatchesRef(ref) || chart.Name != "" && p.MatchesRef(chart)
+}
+
+// ListUnmatched returns the patterns that cover none of refs.
+func (p Patterns) ListUnmatched(refs []report.Ref) Patterns {
+	return slices.DeleteFunc(slices.Clone(p), func(pattern report.Ref) bool { return slices.ContainsFunc(refs, Patterns{pattern}.MatchesRef) })
+}

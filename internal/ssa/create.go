@@ -36,3 +36,9 @@ func DryRunReplace(ctx context.Context, client *kube.Client, request Request) er
 	}
 	return err
 }
+
+// DryRunUpdate returns the error with which the server would reject a PUT of request.Desired.
+func DryRunUpdate(ctx context.Context, client *kube.Client, request Request) error {
+	_, err := client.UpdateObject(ctx, request.Resource, request.Desired, dryRunOptions)
+	return err
+}

@@ -157,3 +157,23 @@ func trimDigest(image string) string {
 	trimmed, _, _ := strings.Cut(image, "@")
 	return trimmed
 }
+
+// RestoreDigests returns the objects of a stored revision with the digest that state has for each tag. A revision
+// has a bare tag where the pods already ran its digest, so the tag stays only while the live object still has it.
+func RestoreDigests(objects []kube.Object, state State) []kube.Object {
+	result := slices.Clone(objects)
+	for i, object := range objects {
+		liveImages := listImages(state.GetLive(kube.GetID(object.Unstructured)))
+		needsDigest := func(image string) bool { return state.Digests[image] != "" && !slices.Contains(liveImages, image) }
+		if isRunOnce(object) && len(kube.GetHookEvents(object.Unstructured)) == 0 || !slices.ContainsFunc(listImages(object.Unstructured), needsDigest) {
+			continue
+		}
+		result[i].Unstructured = object.DeepCopy()
+		visitContainers(result[i].Object, func(container map[string]any, image string) {
+			if needsDigest(image) {
+				container["image"] = image + "@" + state.Digests[image]
+			}
+		})
+	}
+	return result
+}

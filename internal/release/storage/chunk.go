@@ -13,6 +13,7 @@ import (
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -24,18 +25,37 @@ const (
 	maxChunkBytes = 768 << 10
 )
 
-// objectOrigin is the stored form of the fields of a kube.Object other than its content.
-type objectOrigin struct {
-	File     string     `json:"file,omitempty"`
-	Line     int        `json:"line,omitempty"`
-	Chart    report.Ref `json:"chart,omitzero"`
-	Template string     `json:"template,omitempty"`
+// trailer is the last line of a stream. In format 2 that line is only the Origins.
+type trailer struct {
+	Origins      []objectOrigin    `json:"origins"`
+	Charts       []storedChart     `json:"charts,omitempty"`
+	ImageDigests map[string]string `json:"imageDigests,omitempty"`
 }
 
-// encodeChunks encodes each object as one line of JSON, and their origins as a last line, because one edit shifts the
-// line numbers of many objects. It splits that stream into chunks, and calls onChunk with each. A boundary
+// objectOrigin is the stored form of the fields of a plan.DesiredObject other than its content.
+type objectOrigin struct {
+	File      string     `json:"file,omitempty"`
+	Line      int        `json:"line,omitempty"`
+	Chart     report.Ref `json:"chart,omitzero"`
+	Template  string     `json:"template,omitempty"`
+	IsUnknown bool       `json:"unknown,omitempty"`
+}
+
+// storedChart is the stored form of a plan.Chart.
+type storedChart struct {
+	report.Ref
+	File      string `json:"file,omitempty"`
+	Line      int    `json:"line,omitempty"`
+	Chart     string `json:"chart,omitempty"`
+	Version   string `json:"version,omitempty"`
+	DependsOn string `json:"dependsOn,omitempty"`
+	State     []byte `json:"state,omitempty"`
+}
+
+// encodeChunks encodes each object of desired as one line of JSON, and the rest as a last line, because one edit shifts
+// the line numbers of many objects. It splits that stream into chunks, and calls onChunk with each. A boundary
 // depends on the identity of the preceding object, so that most chunks are identical between revisions.
-func encodeChunks(objects []kube.Object, onChunk func(chunk []byte)) error {
+func encodeChunks(desired plan.Desired, onChunk func(chunk []byte)) error {
 	var buffer bytes.Buffer
 	encoder := json.NewEncoder(&buffer)
 	flushBuffer := func() {
@@ -44,11 +64,14 @@ func encodeChunks(objects []kube.Object, onChunk func(chunk []byte)) error {
 		}
 		buffer = bytes.Buffer{} // onChunk can retain the chunk
 	}
-	origins := make([]objectOrigin, len(objects))
-	for i, object := range objects {
-		origins[i] = objectOrigin{object.Source.File, object.Source.Line, object.Chart, object.Template}
+	last := trailer{ImageDigests: desired.ImageDigests}
+	for _, chart := range desired.Charts {
+		last.Charts = append(last.Charts, storedChart{chart.Ref, chart.Source.File, chart.Source.Line, chart.Name, chart.Version, chart.DependsOn, chart.State})
+	}
+	for _, object := range desired.Objects {
+		last.Origins = append(last.Origins, objectOrigin{object.Source.File, object.Source.Line, object.Chart, object.Template, object.Role == plan.Unknown})
 		offset := buffer.Len()
-		if err := encoder.Encode(object.Object); err != nil {
+		if err := encoder.Encode(object.Unstructured.Object); err != nil {
 			return err
 		}
 		// The probability of a boundary is proportional to the size of the object.
@@ -57,28 +80,46 @@ func encodeChunks(objects []kube.Object, onChunk func(chunk []byte)) error {
 			flushBuffer()
 		}
 	}
-	err := encoder.Encode(origins)
+	err := encoder.Encode(last)
 	flushBuffer()
 	return err
 }
 
 // decodeChunks reverses encodeChunks. Its errors quote no content.
-func decodeChunks(chunks [][]byte) ([]kube.Object, error) {
+func decodeChunks(chunks [][]byte) (desired plan.Desired, _ error) {
 	lines := slices.Collect(bytes.Lines(slices.Concat(chunks...)))
-	var origins []objectOrigin
-	if len(lines) == 0 || json.Unmarshal(lines[len(lines)-1], &origins) != nil || len(origins) != len(lines)-1 {
-		return nil, errors.New("its content is incomplete")
+	last, isValid := decodeTrailer(lines)
+	if !isValid {
+		return desired, errors.New("its content is incomplete")
 	}
-	objects := make([]kube.Object, len(origins))
-	for i, origin := range origins {
-		objects[i] = kube.Object{
+	desired.ImageDigests = last.ImageDigests
+	for _, chart := range last.Charts {
+		desired.Charts = append(desired.Charts, plan.Chart{
+			Ref: chart.Ref, Source: report.Source{File: chart.File, Line: chart.Line}, Name: chart.Chart, Version: chart.Version, DependsOn: chart.DependsOn, State: chart.State,
+		})
+	}
+	for i, origin := range last.Origins {
+		object := plan.DesiredObject{Object: kube.Object{
 			Unstructured: &unstructured.Unstructured{}, Source: report.Source{File: origin.File, Line: origin.Line}, Chart: origin.Chart, Template: origin.Template,
+		}}
+		if kubejson.Unmarshal(lines[i], &object.Unstructured.Object) != nil {
+			return plan.Desired{}, fmt.Errorf("object %d is not valid JSON", i+1)
 		}
-		if kubejson.Unmarshal(lines[i], &objects[i].Object) != nil {
-			return nil, fmt.Errorf("object %d is not valid JSON", i+1)
+		if origin.IsUnknown {
+			object.Role = plan.Unknown
 		}
+		desired.Objects = append(desired.Objects, object)
 	}
-	return objects, nil
+	return desired, nil
+}
+
+func decodeTrailer(lines [][]byte) (last trailer, isValid bool) {
+	if len(lines) == 0 {
+		return last, false
+	}
+	line := lines[len(lines)-1]
+	isValid = json.Unmarshal(line, &last.Origins) == nil || json.Unmarshal(line, &last) == nil
+	return last, isValid && len(last.Origins) == len(lines)-1
 }
 
 func computeDigest(chunk []byte) string { return fmt.Sprintf("%x", sha256.Sum256(chunk)) }

@@ -6,9 +6,11 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -23,7 +25,7 @@ func newRandomObject(name string, byteCount int) kube.Object {
 
 func collectChunks(t *testing.T, objects []kube.Object) (chunks [][]byte) {
 	t.Helper()
-	if err := encodeChunks(objects, func(chunk []byte) { chunks = append(chunks, chunk) }); err != nil {
+	if err := encodeChunks(plan.Desired{Objects: plan.WithRole(plan.Managed, objects...)}, func(chunk []byte) { chunks = append(chunks, chunk) }); err != nil {
 		t.Fatal(err)
 	}
 	return chunks
@@ -40,8 +42,8 @@ func TestEncodeChunks_RoundTripsObjectsLargerThanASecret(t *testing.T) {
 			t.Errorf("chunk %d: expected at most 1 MiB, actual %d bytes", i, byteCount)
 		}
 	}
-	if actual, err := decodeChunks(chunks); err != nil || !reflect.DeepEqual(actual, expected) {
-		t.Errorf("expected the %d encoded objects, actual %d different objects, error %v", len(expected), len(actual), err)
+	if actual, err := decodeChunks(chunks); err != nil || !reflect.DeepEqual(actual.ListObjects(plan.Managed), expected) {
+		t.Errorf("expected the %d encoded objects, actual %d different objects, error %v", len(expected), len(actual.Objects), err)
 	}
 	if _, err := decodeChunks(chunks[:len(chunks)-1]); err == nil {
 		t.Error("expected an error without the last chunk")
@@ -68,5 +70,33 @@ func TestEncodeChunks_ReusesChunksAfterOneEdit(t *testing.T) {
 		if len(previous) < 15 || len(newChunks) > 3 {
 			t.Errorf("%s: expected at most 3 new chunks of at least 15, actual %d of %d", name, len(newChunks), len(previous))
 		}
+	}
+}
+
+func TestSplitByNamespace_KeepsSecretsInTheirNamespace(t *testing.T) {
+	secret := kube.Object{Unstructured: kube.WithField(kube.Secrets.NewObject("vault", "key"), "c2VjcmV0", "data", "key")}
+	expected := plan.Desired{
+		Objects:      plan.WithRole(plan.Managed, newRandomObject("settings", 10), secret),
+		Charts:       []plan.Chart{{Ref: report.Ref{Kind: "Chart", Namespace: "vault", Name: "db"}, DependsOn: "Chart/a", State: []byte("secret")}},
+		ImageDigests: map[string]string{"web:1": "sha256:0"},
+	}
+	decoded := map[string]plan.Desired{}
+	for namespace, part := range splitByNamespace(expected, "shop") {
+		var chunks [][]byte
+		err := encodeChunks(part, func(chunk []byte) { chunks = append(chunks, chunk) })
+		if hasSecret := strings.Contains(string(slices.Concat(chunks...)), "c2VjcmV0"); err != nil || hasSecret != (namespace == "vault") {
+			t.Errorf("%s: expected the secret only in the namespace vault, actual: %t, error %v", namespace, hasSecret, err)
+		}
+		if decoded[namespace], err = decodeChunks(chunks); err != nil {
+			t.Fatal(err)
+		}
+	}
+	actual := decoded["shop"]
+	if role := actual.Objects[1].Role; role != plan.Unknown {
+		t.Errorf("expected an Unknown object without its part, actual role %d", role)
+	}
+	mergePart(actual, decoded["vault"])
+	if !reflect.DeepEqual(actual, expected) {
+		t.Errorf("expected %+v, actual %+v", expected, actual)
 	}
 }

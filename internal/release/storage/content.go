@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/task"
 )
@@ -27,32 +30,44 @@ const (
 )
 
 // maxConcurrentUploads limits the number of chunks in memory.
-const maxConcurrentUploads = 4
+const maxConcurrentUploads = 8
 
-// listChunkSecrets returns the metadata of the release's chunk Secrets.
-func (s *Store) listChunkSecrets(ctx context.Context) ([]*kube.Live, error) {
-	return s.client.ListLiveObjects(ctx, kube.Query{Resource: kube.Secrets, Namespace: s.Namespace, Labels: chunkLabel + "=" + s.Name, MetadataOnly: true})
+// listChunkSecrets returns the metadata of the release's chunk Secrets in namespaces. With an error, it returns those that it could list.
+func (s *Store) listChunkSecrets(ctx context.Context, namespaces []string) ([]*kube.Live, error) {
+	lists, err := task.MapConcurrently(ctx, namespaces, func(namespace string) ([]*kube.Live, error) {
+		labels := chunkLabel + "=" + s.getStorageLabelValue(namespace)
+		return s.client.ListLiveObjects(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: labels, MetadataOnly: true})
+	})
+	return slices.Concat(lists...), err
 }
 
-// uploadChunks creates a Secret for each chunk of objects that is not in existing, and returns the names of all chunks in order.
-func (s *Store) uploadChunks(ctx context.Context, objects []kube.Object, existing []*kube.Live) (names []string, err error) {
-	namesByDigest := map[string]string{}
+// uploadParts creates a Secret for each chunk of parts that is not in existing. It returns the names of all chunks in order, by namespace.
+func (s *Store) uploadParts(ctx context.Context, parts map[string]plan.Desired, existing []*kube.Live) (map[string][]string, error) {
+	type chunkID struct{ namespace, digest string }
+	namesByID := map[chunkID]string{}
 	for _, secret := range existing {
 		if isUnmodifiedChunk(secret) {
-			namesByDigest[kube.GetAnnotation(secret.Unstructured, digestAnnotation)] = secret.GetName()
+			namesByID[chunkID{secret.GetNamespace(), kube.GetAnnotation(secret.Unstructured, digestAnnotation)}] = secret.GetName()
 		}
 	}
 	uploads, ctx := errgroup.WithContext(ctx)
 	uploads.SetLimit(maxConcurrentUploads)
-	encodeErr := encodeChunks(objects, func(chunk []byte) {
-		digest := computeDigest(chunk)
-		if namesByDigest[digest] == "" {
-			name := s.GetObjectName() + "." + strings.ToLower(rand.Text()[:10])
-			namesByDigest[digest] = name
-			uploads.Go(func() error { return s.createChunkSecret(ctx, name, digest, chunk) })
-		}
-		names = append(names, namesByDigest[digest])
-	})
+	names := map[string][]string{}
+	var encodeErr error
+	for namespace, part := range parts {
+		err := encodeChunks(part, func(chunk []byte) {
+			id := chunkID{namespace, computeDigest(chunk)}
+			if namesByID[id] == "" {
+				name := s.GetObjectName() + "." + strings.ToLower(rand.Text()[:10])
+				namesByID[id] = name
+				uploads.Go(func() error {
+					return s.createChunkSecret(ctx, kube.Secrets.NewObject(namespace, name), id.digest, chunk)
+				})
+			}
+			names[namespace] = append(names[namespace], namesByID[id])
+		})
+		encodeErr = cmp.Or(encodeErr, err)
+	}
 	if err := cmp.Or(uploads.Wait(), encodeErr); err != nil {
 		return nil, err
 	}
@@ -61,17 +76,11 @@ func (s *Store) uploadChunks(ctx context.Context, objects []kube.Object, existin
 
 // isUnmodifiedChunk reports whether secret is not terminating and gkeup still owns its data, so that its digest annotation is correct.
 func isUnmodifiedChunk(secret *kube.Live) bool {
-	for _, entry := range kube.GetMaps(secret.Unstructured.Object, "metadata.managedFields") {
-		if entry["manager"] == kube.FieldManager && kube.GetMap(entry, "fieldsV1.f:data")["f:"+chunkKey] != nil {
-			return secret.GetDeletionTimestamp() == nil
-		}
-	}
-	return false
+	return secret.GetDeletionTimestamp() == nil && kube.HasFieldOwner(secret.Unstructured, kube.FieldManager, "data", chunkKey)
 }
 
-func (s *Store) createChunkSecret(ctx context.Context, name, digest string, chunk []byte) error {
-	secret := kube.Secrets.NewObject(s.Namespace, name)
-	secret.SetLabels(map[string]string{chunkLabel: s.Name})
+func (s *Store) createChunkSecret(ctx context.Context, secret *unstructured.Unstructured, digest string, chunk []byte) error {
+	secret.SetLabels(map[string]string{chunkLabel: s.getStorageLabelValue(secret.GetNamespace())})
 	secret.SetAnnotations(map[string]string{digestAnnotation: digest})
 	secret.Object["type"], secret.Object["data"] = chunkSecretType, map[string]any{chunkKey: compressToBase64(chunk)}
 	if _, err := s.client.CreateObject(ctx, kube.Secrets, secret, kube.WriteOptions{}); !apierrors.IsAlreadyExists(err) { // the result of a retry
@@ -80,43 +89,75 @@ func (s *Store) createChunkSecret(ctx context.Context, name, digest string, chun
 	return nil
 }
 
-func (s *Store) deleteChunkSecrets(ctx context.Context, secrets []*kube.Live) error {
+func (s *Store) deleteSecrets(ctx context.Context, secrets []*kube.Live) error {
 	return task.ForEach(ctx, secrets, func(secret *kube.Live) error {
 		_, err := s.client.DeleteObject(ctx, secret)
 		return err
 	})
 }
 
-// LoadContent downloads the content of revision. It returns a failure if that was not stored, is corrupt or cannot be read.
-func (s *Store) LoadContent(ctx context.Context, revision Revision) (Content, error) {
-	newFailure := func(reason, hint, format string, args ...any) error {
-		return &report.Failure{Ref: s.GetRef(), Reason: reason, Message: fmt.Sprintf("revision %d ", revision.Number) + fmt.Sprintf(format, args...), Hint: hint}
-	}
-	const hint = "select another revision, or apply the manifests of this one"
+// LoadRevision downloads the content of revision. It returns a failure if that was not stored, is corrupt or cannot be read. If only
+// the part in another namespace is unavailable, as after the deletion of that, its objects are Unknown and partErr has the cause.
+func (s *Store) LoadRevision(ctx context.Context, revision Revision) (desired plan.Desired, partErr, err error) {
 	if !revision.HasContent() {
-		return Content{}, newFailure(report.Rejected, hint, "has no stored objects: its run was interrupted, was forbidden to write Secrets, or had history_limit 0")
+		return desired, nil, s.newRevisionFailure(revision, report.Rejected,
+			"has no stored objects: its run was interrupted, was forbidden to write Secrets, or had history_limit 0")
 	}
-	secrets, err := task.MapConcurrently(ctx, revision.Chunks, func(name string) (*unstructured.Unstructured, error) {
-		return s.client.GetObject(ctx, kube.Secrets, s.Namespace, name)
+	var parts []plan.Desired
+	err = task.RunAll(ctx, func() (err error) {
+		desired, err = s.loadPart(ctx, revision, s.Namespace)
+		return err
+	}, func() error {
+		parts, partErr = task.MapConcurrently(ctx, slices.Sorted(maps.Keys(revision.OtherChunks)), func(namespace string) (plan.Desired, error) {
+			return s.loadPart(ctx, revision, namespace)
+		})
+		return nil
 	})
-	if apierrors.IsForbidden(err) {
-		return Content{}, newFailure(report.Rejected, "use an identity that can get Secrets in the namespace "+s.Namespace, "cannot be read: %s", report.ListFailures(err)[0].Message)
-	} else if err != nil {
-		return Content{}, fmt.Errorf("reading revision %d: %w", revision.Number, err)
-	}
-	chunks := make([][]byte, len(secrets))
-	for i, secret := range secrets {
-		if secret == nil {
-			return Content{}, newFailure(report.Errored, hint, "is corrupt: Secret %s is not found", revision.Chunks[i])
-		}
-		chunks[i], err = decompressField(kube.GetMap(secret.Object, "data"), chunkKey, maxChunkBytes)
-		if err != nil || computeDigest(chunks[i]) != kube.GetAnnotation(secret, digestAnnotation) {
-			return Content{}, newFailure(report.Errored, hint, "is corrupt: the data of Secret %s does not match its digest", revision.Chunks[i])
-		}
-	}
-	objects, err := decodeChunks(chunks)
 	if err != nil {
-		return Content{}, newFailure(report.Errored, hint, "is corrupt: %v", err)
+		return plan.Desired{}, nil, err
 	}
-	return Content{objects, revision.Charts}, nil
+	for _, part := range parts {
+		mergePart(desired, part)
+	}
+	return addFormat2Charts(desired, revision.Charts), partErr, nil
+}
+
+func (s *Store) loadPart(ctx context.Context, revision Revision, namespace string) (plan.Desired, error) {
+	chunks, err := task.MapConcurrently(ctx, revision.listChunks(s.Namespace)[namespace], func(name string) ([]byte, error) {
+		return s.loadChunk(ctx, revision, namespace, name)
+	})
+	if err != nil {
+		return plan.Desired{}, err
+	}
+	part, err := decodeChunks(chunks)
+	if err != nil {
+		return part, s.newRevisionFailure(revision, report.Errored, "is corrupt: "+err.Error())
+	}
+	return part, nil
+}
+
+func (s *Store) loadChunk(ctx context.Context, revision Revision, namespace, name string) ([]byte, error) {
+	secret, err := s.client.GetObject(ctx, kube.Secrets, namespace, name)
+	switch {
+	case apierrors.IsForbidden(err):
+		failure := s.newRevisionFailure(revision, report.Rejected, "cannot be read: getting Secrets in the namespace "+namespace+" is forbidden")
+		failure.Hint = "use an identity that can get them"
+		return nil, failure
+	case err != nil:
+		return nil, fmt.Errorf("reading revision %d: %w", revision.Number, err)
+	case secret == nil:
+		return nil, s.newRevisionFailure(revision, report.Errored, "is corrupt: Secret "+name+" is not found in the namespace "+namespace)
+	}
+	chunk, err := decompressField(kube.GetMap(secret.Object, "data"), chunkKey, maxChunkBytes)
+	if err != nil || computeDigest(chunk) != kube.GetAnnotation(secret, digestAnnotation) {
+		return nil, s.newRevisionFailure(revision, report.Errored, "is corrupt: the data of Secret "+name+" does not match its digest")
+	}
+	return chunk, nil
+}
+
+func (s *Store) newRevisionFailure(revision Revision, reason, predicate string) *report.Failure {
+	return &report.Failure{
+		Ref: s.GetRef(), Reason: reason, Message: fmt.Sprintf("revision %d %s", revision.Number, predicate),
+		Hint: "select another revision, or apply the manifests of this one",
+	}
 }

@@ -59,11 +59,29 @@ func (k Key) HasCreatedNamespace(namespace *unstructured.Unstructured) bool {
 	return namespace != nil && kube.GetAnnotation(namespace, CreatedByAnnotation) == k.GetLabelValue()
 }
 
-// IsStorageObject reports whether u, an object in the release namespace, is the release's record, its Lease or a Secret of its revisions.
+// IsStorageObject reports whether u is the release's record, its Lease, or a Secret of its revisions or of a chart's state.
 func (k Key) IsStorageObject(u *unstructured.Unstructured) bool {
-	kind := kube.GetGroupKind(u)
-	return k.Name != "" && (kind == kube.Secret && kube.GetLabel(u, chunkLabel) == k.Name ||
-		(kind == kube.ConfigMap || kind == kube.Lease) && u.GetName() == k.GetObjectName())
+	switch kube.GetGroupKind(u) {
+	case kube.Secret:
+		value := k.getStorageLabelValue(u.GetNamespace())
+		return k.Name != "" && (kube.GetLabel(u, chunkLabel) == value || kube.GetLabel(u, chartStateLabel) == value)
+	case kube.ConfigMap, kube.Lease:
+		return u.GetNamespace() == k.Namespace && u.GetName() == k.GetObjectName()
+	}
+	return false
+}
+
+// getStorageLabelValue returns the value that identifies the release in the labels of its Secrets in namespace.
+func (k Key) getStorageLabelValue(namespace string) string {
+	if namespace == k.Namespace {
+		return k.Name
+	}
+	return k.GetLabelValue()
+}
+
+// GetHelmRelease returns the Helm release that owns live, or the zero Key.
+func GetHelmRelease(live *unstructured.Unstructured) Key {
+	return Key{kube.GetAnnotation(live, "meta.helm.sh/release-namespace"), kube.GetAnnotation(live, "meta.helm.sh/release-name")}
 }
 
 // newObject returns the release's ConfigMap or Lease with only its identity set.

@@ -8,13 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/task"
 )
 
 // RebuildEntries returns the readable entries of the record, and an entry with Order 0 for each other object that has the release's
 // label and gkeup's field manager. It lists each deletable resource of the client's discovery once, in all namespaces. Where that is
 // forbidden, it lists the release namespace and otherNamespaces, and skips those that are forbidden too.
-func (s *Store) RebuildEntries(ctx context.Context, otherNamespaces []string) ([]Entry, error) {
+func (s *Store) RebuildEntries(ctx context.Context, otherNamespaces []string) ([]plan.Entry, error) {
 	namespaces := slices.Compact(slices.Sorted(slices.Values(append([]string{s.Namespace}, otherNamespaces...))))
 	lists, err := task.MapConcurrently(ctx, s.client.GetDiscovery().ListDeletableResources(), func(resource kube.Resource) ([]*unstructured.Unstructured, error) {
 		return s.listLabelledObjects(ctx, resource, namespaces)
@@ -29,8 +30,8 @@ func (s *Store) RebuildEntries(ctx context.Context, otherNamespaces []string) ([
 	}
 	for _, object := range slices.Concat(lists...) {
 		// Controllers copy labels to claims and EndpointSlices, but not field managers.
-		if id := kube.GetID(object); !isListed[id] && isAppliedByGkeup(object) {
-			entries = append(entries, NewEntry(id))
+		if id := kube.GetID(object); !isListed[id] && kube.IsWrittenByGkeup(object) {
+			entries = append(entries, plan.NewEntry(id))
 		}
 	}
 	return entries, nil
@@ -53,11 +54,4 @@ func (s *Store) listLabelledObjects(ctx context.Context, resource kube.Resource,
 		return objects, nil
 	}
 	return objects, err
-}
-
-// isAppliedByGkeup reports whether object has an Apply entry of kube.FieldManager. Its other writes, such as the expansion of a claim, are updates.
-func isAppliedByGkeup(object *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(kube.GetMaps(object.Object, "metadata.managedFields"), func(entry map[string]any) bool {
-		return entry["manager"] == kube.FieldManager && entry["operation"] == "Apply"
-	})
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 )
 
 // readFixture decodes a file in testdata. Each format that a gkeup release has stored keeps its file there.
@@ -29,18 +30,18 @@ func readFixture(t *testing.T, name string) *unstructured.Unstructured {
 }
 
 func TestDecodeRecord_ReadsFormat1(t *testing.T) {
-	expected := Record{Expiry: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Entries: []Entry{
+	expected := plan.Record{Expiry: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Entries: []plan.Entry{
 		{Kind: "Namespace", Name: "shop"},
 		{Group: "batch", Kind: "Job", Namespace: "shop", Name: "migrate-x7k2p", Order: 2, Succeeded: "0123abcd", Generated: true},
 	}}
-	if actual, err := decodeRecord(readFixture(t, "record-1.yaml")); err != nil || actual.isCorrupt || !actual.IsEqual(expected) {
+	if actual, err := decodeRecord(readFixture(t, "record-1.yaml")); err != nil || actual.isCorrupt || !isSameRecord(actual.Record, expected) {
 		t.Fatalf("expected %+v, actual %+v, error %v", expected, actual, err)
 	}
 }
 
 func TestDecodeRecord_ReadsFormat2(t *testing.T) {
-	expected := Record{
-		Expiry: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Entries: []Entry{{Kind: "Namespace", Name: "shop"}}, Images: map[string]string{"web": "web:2"},
+	expected := plan.Record{
+		Expiry: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Entries: []plan.Entry{{Kind: "Namespace", Name: "shop"}}, Images: map[string]string{"web": "web:2"},
 	}
 	expectedHistory := History{{
 		Number: 4, Status: StatusDeployed, Time: time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC), RollbackOf: 2,
@@ -48,8 +49,8 @@ func TestDecodeRecord_ReadsFormat2(t *testing.T) {
 		Images: []string{"web:2"}, Charts: []ChartVersion{{"db", "postgresql", "16.7.4"}}, Chunks: []string{"gkeup.web.abcdefghij"},
 	}}
 	encoded, err := encodeRecord(Key{"shop", "web"}, expected, expectedHistory)
-	if err != nil || encoded.GetName() != "gkeup.web" || kube.GetField[string](encoded.Object, "data.format") != "2" {
-		t.Fatalf("expected the name gkeup.web and format 2, actual %v, error %v", encoded, err)
+	if err != nil || encoded.GetName() != "gkeup.web" || kube.GetField[string](encoded.Object, "data.format") != "3" {
+		t.Fatalf("expected the name gkeup.web and format 3, actual %v, error %v", encoded, err)
 	}
 	for name, configMap := range map[string]*unstructured.Unstructured{"fixture": readFixture(t, "record-2.yaml"), "round trip": encoded} {
 		actual, err := decodeRecord(configMap)

@@ -1,12 +1,14 @@
 package storage
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/sensitive"
 )
 
@@ -49,8 +51,12 @@ type Revision struct {
 	RollbackOf int            `json:"rollbackOf,omitempty"`
 	Images     []string       `json:"images,omitempty"`
 	Charts     []ChartVersion `json:"charts,omitempty"`
-	// Chunks are the names of the Secrets that hold the content, in order.
+	// Summary counts the changes of its run, without their values. It is empty in format 2.
+	Summary string `json:"summary,omitempty"`
+	// Chunks are the names of the Secrets in the release namespace that hold the content, in order.
 	Chunks []string `json:"chunks,omitempty"`
+	// OtherChunks has those of other namespaces. It lists a namespace before the upload, so that a killed run orphans none.
+	OtherChunks map[string][]string `json:"otherChunks,omitempty"`
 }
 
 // HasContent reports whether the revision's objects were stored.
@@ -61,19 +67,22 @@ func (r Revision) IsSuccessful() bool {
 	return r.Status == StatusDeployed || r.Status == StatusSuperseded
 }
 
-// Content is what a revision deploys.
-type Content struct {
-	// Objects are the rendered objects in manifest order, including the hooks of all events.
-	Objects []kube.Object
-	Charts  []ChartVersion
+// SpansNamespaces reports whether the revision may have chunks outside the release namespace.
+func (r Revision) SpansNamespaces() bool { return len(r.OtherChunks) > 0 }
+
+// listChunks returns Chunks and OtherChunks by namespace.
+func (r Revision) listChunks(releaseNamespace string) map[string][]string {
+	chunks := map[string][]string{releaseNamespace: r.Chunks}
+	maps.Copy(chunks, r.OtherChunks)
+	return chunks
 }
 
 // Draft is the input for a new revision.
 type Draft struct {
-	Content
+	plan.Desired
 	Origin
-	// RollbackOf is the number of the revision that Content was loaded from, or 0.
-	RollbackOf int
+	// Summary counts the changes of the run.
+	Summary string
 	// HistoryLimit is the number of revisions to retain. If it is 0, no content is stored.
 	HistoryLimit int
 }
@@ -88,6 +97,16 @@ func (h History) GetCurrent() Revision {
 
 // GetDeployed returns the newest successful revision, or the zero Revision.
 func (h History) GetDeployed() Revision { return h.findNewest(Revision.IsSuccessful) }
+
+// GetNewestStored returns the newest revision that has content, or the zero Revision.
+func (h History) GetNewestStored() Revision { return h.findNewest(Revision.HasContent) }
+
+// GetNewestWithChart is GetNewestStored for the revisions that have a Chart with name. Every revision matches an empty name.
+func (h History) GetNewestWithChart(name string) Revision {
+	return h.findNewest(func(r Revision) bool {
+		return r.HasContent() && (name == "" || slices.ContainsFunc(r.Charts, func(chart ChartVersion) bool { return chart.Name == name }))
+	})
+}
 
 // GetByNumber returns the revision with number, or the zero Revision.
 func (h History) GetByNumber(number int) Revision {
@@ -125,21 +144,32 @@ func (h History) replaceStatus(oldStatus, newStatus string) History {
 }
 
 // appendPending returns the history with a pending revision for draft. The caller holds the lock, so an earlier pending revision has failed.
-func (h History) appendPending(draft Draft, now time.Time) History {
-	return append(h.replaceStatus(StatusPending, StatusFailed), Revision{
-		Number: h.GetCurrent().Number + 1, Status: StatusPending, Time: now.UTC().Truncate(time.Second),
-		Origin: draft.Origin, RollbackOf: draft.RollbackOf, Images: listImages(draft.Objects), Charts: draft.Charts,
-	})
+func (h History) appendPending(draft Draft, otherNamespaces []string, now time.Time) History {
+	revision := Revision{
+		Number: h.GetCurrent().Number + 1, Status: StatusPending, Time: now.UTC().Truncate(time.Second), Origin: draft.Origin,
+		RollbackOf: draft.RollbackOf, Summary: draft.Summary, Images: ListImages(draft.Desired), OtherChunks: map[string][]string{},
+	}
+	for _, chart := range draft.Charts {
+		revision.Charts = append(revision.Charts, ChartVersion{chart.Ref.Name, chart.Name, chart.Version})
+	}
+	for _, namespace := range otherNamespaces {
+		revision.OtherChunks[namespace] = nil
+	}
+	return append(h.replaceStatus(StatusPending, StatusFailed), revision)
 }
 
-// finishPending returns the history with the result and the chunks of its pending revision.
-func (h History) finishPending(isSuccessful bool, chunks []string) History {
+// finishPending returns the history with the result of its pending revision. chunks is nil if its content was not stored.
+func (h History) finishPending(isSuccessful bool, releaseNamespace string, chunks map[string][]string) History {
 	if isSuccessful {
 		h = h.replaceStatus(StatusDeployed, StatusSuperseded).replaceStatus(StatusPending, StatusDeployed)
 	} else {
 		h = h.replaceStatus(StatusPending, StatusFailed)
 	}
-	h[len(h)-1].Chunks = chunks
+	if chunks != nil {
+		finished := &h[len(h)-1]
+		finished.Chunks, finished.OtherChunks = chunks[releaseNamespace], maps.Clone(chunks)
+		delete(finished.OtherChunks, releaseNamespace)
+	}
 	return h
 }
 
@@ -160,10 +190,10 @@ func (h History) trimToLimit(limit int) History {
 	return retained
 }
 
-// listImages returns the first maxRevisionImages of the distinct images of objects, sorted.
-func listImages(objects []kube.Object) []string {
+// ListImages returns the first maxRevisionImages of the distinct images of desired, sorted.
+func ListImages(desired plan.Desired) []string {
 	var images []string
-	for _, object := range objects {
+	for _, object := range desired.ListObjects(plan.Managed, plan.Excluded) {
 		if kube.GetPodSpec(object.Unstructured) == nil {
 			continue
 		}

@@ -13,8 +13,8 @@ func buildHistory(runs string, limit int) (history History) {
 	for run := range strings.FieldsSeq(runs) {
 		result, target, _ := strings.Cut(run, ":")
 		rollbackOf, _ := strconv.Atoi(target)
-		if history = history.appendPending(Draft{RollbackOf: rollbackOf}, time.Time{}); result != "killed" {
-			history = history.finishPending(result == "ok", nil).trimToLimit(limit)
+		if history = history.appendPending(Draft{RollbackOf: rollbackOf}, nil, time.Time{}); result != "killed" {
+			history = history.finishPending(result == "ok", "shop", nil).trimToLimit(limit)
 		}
 	}
 	return history

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/task"
 )
@@ -21,7 +22,7 @@ const CleanupGracePeriod = 1500 * time.Millisecond
 
 // Store caches the record, the Lease and the namespace of one release. For a Key without
 // a Name it has only the namespace, and its write methods do nothing. Only the client
-// that GetClient returns is safe for concurrent use.
+// that Client returns is safe for concurrent use.
 type Store struct {
 	Key
 	client   *kube.Client
@@ -30,7 +31,7 @@ type Store struct {
 	record   storedRecord
 	// history is what the next WriteRecord stores.
 	history   History
-	upload    *contentUpload             // non-nil while a revision of this run is pending
+	pending   *pendingRevision           // nil unless this run has begun a revision
 	namespace *unstructured.Unstructured // nil if absent
 	// isSuperseded is set once a write has found that another run wrote the release after this run read it.
 	isSuperseded bool
@@ -54,23 +55,23 @@ func Open(ctx context.Context, client *kube.Client, key Key, lockHolder string, 
 
 // OpenReadOnly reads only the record of key, which Kubernetes' view role permits. The caller must not lock or write.
 func OpenReadOnly(ctx context.Context, client *kube.Client, key Key) (*Store, error) {
-	s := &Store{Key: key, client: client}
+	s := &Store{Key: key, client: client, namespace: kube.Namespaces.NewObject("", key.Namespace), lock: &leaseLock{}}
 	return s, s.reloadRecord(ctx)
 }
 
 // Client returns a client whose writes fail once this run has lost the lock.
 func (s *Store) Client() *kube.Client { return s.client }
 
-// GetRecord returns the record as last read or written. The caller must not modify its entries.
-func (s *Store) GetRecord() (record Record, exists bool) {
+// Record returns the record as last read or written. The caller must not modify its entries.
+func (s *Store) Record() (record plan.Record, exists bool) {
 	return s.record.Record, s.record.configMap != nil
 }
 
-// IsRecordCorrupt reports whether a part of the record could not be decoded. GetRecord then returns the other parts.
+// IsRecordCorrupt reports whether a part of the record could not be decoded. Record then returns the other parts.
 func (s *Store) IsRecordCorrupt() bool { return s.record.isCorrupt }
 
-// GetNamespace returns the release namespace, or nil if it is absent. It has no UID if reading it is forbidden.
-func (s *Store) GetNamespace() *unstructured.Unstructured { return s.namespace }
+// NamespaceObject returns the release namespace, or nil if it is absent. It has no UID if reading it is forbidden.
+func (s *Store) NamespaceObject() *unstructured.Unstructured { return s.namespace }
 
 // SetNamespace replaces the cached release namespace after the caller has created it.
 func (s *Store) SetNamespace(namespace *unstructured.Unstructured) { s.namespace = namespace }
@@ -144,7 +145,7 @@ func (s *Store) StopLockRenewal(ctx context.Context) error {
 
 // WriteRecord stores record and the history, if either has changed. It continues for CleanupGracePeriod after ctx is
 // cancelled. It acquires the lock if necessary; if the state is then stale, this and later calls write nothing.
-func (s *Store) WriteRecord(ctx context.Context, record Record) error {
+func (s *Store) WriteRecord(ctx context.Context, record plan.Record) error {
 	if s.Name == "" || s.record.isUnchangedBy(record, s.history) {
 		return nil
 	}
@@ -183,13 +184,10 @@ func (s *Store) acquireLockForWrite(ctx context.Context) (canWrite bool, err err
 	return !s.isSuperseded, err
 }
 
-// DeleteRecord deletes the revisions, the record and the Lease, in that order. It fails if this run has lost the lock.
+// DeleteRecord deletes the record and then the Lease. It fails if this run has lost the lock.
 func (s *Store) DeleteRecord(ctx context.Context) error {
 	if s.Name == "" {
 		return nil
-	}
-	if err := s.deleteHistory(ctx); err != nil {
-		return err
 	}
 	s.history = nil
 	if s.record.configMap != nil {
