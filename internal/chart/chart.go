@@ -8,6 +8,7 @@ import (
 	"hash/maphash"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -55,6 +56,7 @@ type Chart struct {
 	// secretPaths is a hash of the paths in values that hold a secret input, or "" if there is none.
 	secretPaths string
 	yamlCache   yamlCache
+	parsedFiles sync.Map // of parsedFile, by path
 }
 
 // LoadChart loads the chart of spec with its dependencies, and validates its values.
@@ -126,21 +128,38 @@ func (c *Chart) parseFiles(ctx context.Context, files []renderedFile) ([]kube.Ob
 	if c.Parser == nil {
 		return nil, nil
 	}
-	objectsByFile, err := task.MapConcurrently(ctx, files, func(file renderedFile) ([]kube.Object, error) {
-		objects, err := c.Parser.ParseTemplate(file.path, file.text)
-		for i := range objects {
-			objects[i].Template, objects[i].Source = file.path, c.Source
-			replaceNullStrings(objects[i])
-		}
-		var errs []error
-		for _, failure := range report.ListFailures(err) {
-			failure.Message = file.path + ": " + failure.Message
-			failure.Source, failure.Ref = c.Source, cmp.Or(failure.Ref, c.Ref)
-			errs = append(errs, &failure)
-		}
-		return objects, errors.Join(errs...)
-	})
+	objectsByFile, err := task.MapConcurrently(ctx, files, c.parseFile)
 	return slices.Concat(objectsByFile...), err
+}
+
+// parsedFile holds the objects of the renderedFile that has hash.
+type parsedFile struct {
+	hash    uint64
+	objects []kube.Object
+}
+
+// parseFile reuses the objects of the last render if the text is the same. The caller must not modify them.
+func (c *Chart) parseFile(file renderedFile) ([]kube.Object, error) {
+	hash := file.computeHash()
+	if last, isParsed := c.parsedFiles.Load(file.path); isParsed && last.(parsedFile).hash == hash {
+		return last.(parsedFile).objects, nil
+	}
+	defer acquireRenderSlot()()
+	objects, err := c.Parser.ParseTemplate(file.path, file.text)
+	for i := range objects {
+		objects[i].Template, objects[i].Source = file.path, c.Source
+		replaceNullStrings(objects[i])
+	}
+	var errs []error
+	for _, failure := range report.ListFailures(err) {
+		failure.Message = file.path + ": " + failure.Message
+		failure.Source, failure.Ref = c.Source, cmp.Or(failure.Ref, c.Ref)
+		errs = append(errs, &failure)
+	}
+	if err == nil {
+		c.parsedFiles.Store(file.path, parsedFile{hash, objects})
+	}
+	return objects, errors.Join(errs...)
 }
 
 // replaceNullStrings sets the null values in the string maps of object to "". That is what the

@@ -36,7 +36,7 @@ func instrumentTemplates(current *chart.Chart) {
 	for i, file := range current.Templates {
 		templates[i] = &common.File{Name: file.Name, Data: []byte(instrumentText(path.Join(current.ChartFullPath(), file.Name), string(file.Data)))}
 	}
-	current.Templates = templates
+	current.Templates, current.Raw = templates, nil // Raw holds the originals
 	for _, subchart := range current.Dependencies() {
 		instrumentTemplates(subchart)
 	}

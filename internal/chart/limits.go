@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/template"
 	"time"
+
+	chart "helm.sh/helm/v4/pkg/chart/v2"
 )
 
 // The limits of one render, which docs/charts.md states.
@@ -28,8 +30,22 @@ var (
 	errListTooLong   = fmt.Errorf("the list is longer than the limit of %d items", maxSequenceLength)
 )
 
-// renderSlots limits the concurrent executions of templates. More would be no faster, and their memory would count against each one's limit.
+// renderSlots limits how many templates are executed, and their outputs parsed, at a time.
+// More would be no faster, and their memory would count against each one's limit.
 var renderSlots = make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 8))
+
+// maxRenderingBytes limits the templates of the charts that are being rendered, whose output waits for a slot.
+const maxRenderingBytes = 8 << 20
+
+func countTemplateBytes(current *chart.Chart) (byteCount int64) {
+	for _, file := range current.Templates {
+		byteCount += int64(len(file.Data))
+	}
+	for _, subchart := range current.Dependencies() {
+		byteCount += countTemplateBytes(subchart)
+	}
+	return byteCount
+}
 
 func acquireRenderSlot() (release func()) {
 	renderSlots <- struct{}{}

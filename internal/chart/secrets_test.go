@@ -3,6 +3,7 @@ package chart
 import (
 	"encoding/json"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gkeup/gkeup/internal/kube"
@@ -44,34 +45,27 @@ func TestRender_MarksAValueThatBecomesSecret(t *testing.T) {
 	assertEqual(t, 1, result.State.Revision.Number)
 }
 
-// countingParser counts the renders of a chart whose only file differs in each.
-type countingParser struct {
-	testParser
-	count *int
-}
-
-func (p countingParser) ParseTemplate(path, text string) ([]kube.Object, error) {
-	*p.count++
-	return p.testParser.ParseTemplate(path, text)
-}
-
-func (p countingParser) ParseProbe(path, text string) []kube.Object {
-	*p.count++
-	return p.testParser.ParseProbe(path, text)
-}
-
 func TestRender_RendersOnceInANoOpRun(t *testing.T) {
-	chart, err := loadTestChart(t, map[string]string{"templates/config.yaml": configMapHeader + "  token: x{{ uuidv4 }}"}, "")
+	chart, err := loadTestChart(t, map[string]string{"templates/config.yaml": configMapHeader + "  token: x{{ uuidv4 }}{{ .Values.counter.Add 1 | and false }}"}, "")
 	assertNoError(t, err)
+	chart.tree.Values = map[string]any{"counter": renderCounter{}}
 	installed, err := renderTestChart(t, chart, "", RenderOptions{})
 	assertNoError(t, err)
-	renderCount := 0
-	chart.Parser = countingParser{count: &renderCount}
+	if installCount := renderCount.Swap(0); installCount < 2 {
+		t.Errorf("expected a render and a probe in the first run, actual %d renders", installCount)
+	}
 	repeated, err := renderTestChart(t, chart, "", RenderOptions{Previous: &installed.State})
 	assertNoError(t, err)
-	assertEqual(t, 1, renderCount)
+	assertEqual(t, 1, renderCount.Load())
 	assertEqual(t, `["data/token"]`, kube.GetAnnotation(repeated.Objects[0].Unstructured, sensitive.MarkAnnotation))
 }
+
+// renderCounter adds to renderCount, which is global because each render copies the values.
+type renderCounter struct{}
+
+var renderCount atomic.Int32
+
+func (renderCounter) Add(count int32) int32 { return renderCount.Add(count) }
 
 func TestRender_MasksSecretInTemplateError(t *testing.T) {
 	for template, expected := range map[string]string{

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gkeup/gkeup/internal/kube"
@@ -209,11 +210,17 @@ func (s *Set) newRenders(target Target) (renders []*Rendered, err error) {
 // next run, which finds those CRDs in the cluster, would render other objects than this one.
 func renderUntilStable(ctx context.Context, cluster *Cluster, renders []*Rendered) error {
 	const maxPassCount = 4
+	budget := semaphore.NewWeighted(maxRenderingBytes)
 	for pass := 1; ; pass++ {
 		err := task.ForEach(ctx, renders, func(r *Rendered) error {
 			if r.chart == nil {
 				return nil
 			}
+			weight := min(countTemplateBytes(r.chart.tree), maxRenderingBytes)
+			if err := budget.Acquire(ctx, weight); err != nil {
+				return err
+			}
+			defer budget.Release(weight)
 			result, err := r.chart.Render(ctx, cluster, r.options)
 			if err == nil && result.CountCRDs() >= r.CountCRDs() { // a chart may render a CRD only while the cluster lacks it
 				r.Result = result
