@@ -17,7 +17,7 @@ import (
 const provenanceTemplates = `
 {{- $lookup := (lookup "v1" "Secret" .Release.Namespace "login").data.password | b64dec }}
 {{- $generated := randAlphaNum 16 }}
-{{- if eq .Values.failure "template" }}{{ fail (print "cannot use " (SECRET) " here") }}{{ end }}
+{{- if eq .Values.failure "in-template" }}{{ fail (print "cannot use " (SECRET) " here") }}{{ end }}
 apiVersion: v1
 kind: Secret
 metadata: {name: storefront}
@@ -32,7 +32,7 @@ metadata:
     step: step-{{ .Values.step }}
     note: {{ SECRET | toJson }} # ?
   labels:
-    tenant: {{ if eq .Values.failure "server" }}{{ print "-" (SECRET) | toJson }}{{ else }}public{{ end }}
+    tenant: {{ if eq .Values.failure "in-server" }}{{ print "-" (SECRET) | toJson }}{{ else }}public{{ end }}
 data:
   public: visible-{{ .Values.step }}
   plain: {{ SECRET | toJson }} # ?
@@ -45,7 +45,7 @@ kind: Deployment
 metadata: {name: storefront}
 spec:
   replicas: 0
-  minReadySeconds: {{ mod (SECRET | adler32sum) 1000000007 | add1 }} # ?
+  progressDeadlineSeconds: {{ mod (SECRET | adler32sum) 1000000007 | add1 }} # ?
   selector: {matchLabels: {app: storefront}}
   template:
     metadata:
@@ -62,7 +62,7 @@ spec:
           env:
             - {name: FIXED, value: public}
             - {name: FIRST, value: {{ SECRET | toJson }} } # ?
-{{- if eq .Values.failure "container" }}
+{{- if eq .Values.failure "in-container" }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -110,7 +110,7 @@ func generatePassphrase(random *rand.Rand) string {
 	for i := range words {
 		words[i] = fmt.Sprintf("w%09x", random.Uint64()>>28)
 	}
-	return strings.Join(words, " ") + " <&>"
+	return strings.Join(words, " ") + " " + string(shuffleSlice(random, []byte("<&>")))
 }
 
 // provenanceTwins are two namespaces with the same history, whose secrets have different values.
@@ -151,7 +151,7 @@ func (twins provenanceTwins) runAndCompare(t *testing.T, args ...string) runResu
 // TestPropertyOutputIsIndependentOfSecrets passes secrets through random template functions into random fields, in runs that succeed, fail and roll back.
 func TestPropertyOutputIsIndependentOfSecrets(t *testing.T) {
 	t.Parallel()
-	failureModes := []string{"template", "server", "container"}
+	failureModes := []string{"in-template", "in-server", "in-container"}
 	runPropertyCases(t, getCaseCount(len(failureModes), 90), 3, func(t *testing.T, random *rand.Rand) {
 		_, suffix, _ := strings.CutLast(t.Name(), "-")
 		index, _ := strconv.Atoi(suffix)
@@ -165,7 +165,7 @@ func TestPropertyOutputIsIndependentOfSecrets(t *testing.T) {
 			}
 			twins.rotateSecrets(t, random)
 			result := twins.runAndCompare(t, "apply", "-f", "chart", "--values=values.yaml", "--secrets=PHRASE", "--regenerate=Chart/app", "--rollback")
-			expectedText := map[string]string{"template": "cannot use", "server": "Invalid value", "container": "rejected ", "none": fmt.Sprint("visible-", step)}[failure]
+			expectedText := map[string]string{"in-template": "cannot use", "in-server": "Invalid value", "in-container": "rejected ", "none": fmt.Sprint("visible-", step)}[failure]
 			if result.OK != (failure == "none") || !strings.Contains(result.Log, expectedText) || !strings.Contains(result.Log, "***") {
 				t.Fatalf("step %d with the failure %s: expected %q and a masked value, actual:\n%s\n%s", step, failure, expectedText, result.Log, templates)
 			}

@@ -63,11 +63,16 @@ func (r renderer) maskTemplateError(ctx context.Context, failed *output, message
 		return message
 	}
 	_, err := r.executeProbe(ctx, failed, v)
-	if err == nil { // the template rejects this secret, and may quote it in any form
+	if err != nil && formatTemplateError(err) == message {
+		return message
+	}
+	v.isConstant = true // a value of the same shape has the same punctuation, which would stay visible
+	if _, err = r.executeProbe(ctx, failed, v); err == nil {
 		location, _, _ := strings.Cut(message, ": ")
 		return location + ": " + report.MaskedValue + " (the message is withheld, because the error depends on a secret)"
 	}
-	for _, span := range slices.Backward(sensitive.FindDifferentSpans(message, formatTemplateError(err))) {
+	joinLines := strings.NewReplacer("\n", " ").Replace // a secret can have any number of lines
+	for _, span := range sensitive.FindDifferentSpans(joinLines(message), joinLines(formatTemplateError(err))) {
 		message = message[:span.Start] + report.MaskedValue + message[span.End:]
 	}
 	return message

@@ -20,12 +20,16 @@ func ListDifferences(object, probe *unstructured.Unstructured) (entries []string
 		return nil
 	}
 	probeValues := map[string][]string{} // the items of a list can have the same name
-	visitLeaves(probe, func(l leaf) { probeValues[l.formatPath()] = append(probeValues[l.formatPath()], l.formatValue()) })
+	isInProbe := map[any]bool{}
+	visitLeaves(probe, func(l leaf) {
+		probeValues[l.formatPath()] = append(probeValues[l.formatPath()], l.formatValue())
+		isInProbe[l.value] = true
+	})
 	visitLeaves(object, func(l leaf) {
 		others := probeValues[l.formatPath()]
-		if len(others) == 0 {
+		if len(others) == 0 && !isInProbe[l.value] { // otherwise only a key or a name above it depends on the secret
 			entries = append(entries, l.formatPath())
-		} else if !slices.Contains(others, l.formatValue()) {
+		} else if len(others) > 0 && !slices.Contains(others, l.formatValue()) {
 			entries = append(entries, formatEntries(l, FindDifferentSpans(l.formatValue(), others[0]))...)
 		}
 	})

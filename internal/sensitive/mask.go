@@ -2,6 +2,7 @@ package sensitive
 
 import (
 	"encoding/base64"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -42,6 +43,10 @@ func MaskFields(fields []report.Field, live, desired *unstructured.Unstructured)
 		field.Path = values.maskIdentifiers(field.Path)
 		field.From, field.To = values.maskOldValue(field.From, field.To), values.maskNode(field.To)
 		masked[i] = field
+	}
+	if slices.ContainsFunc(masked, func(f report.Field) bool { return strings.Contains(f.Path, report.MaskedValue) }) {
+		// The order of two secret keys would show which is the greater.
+		slices.SortStableFunc(masked, func(a, b report.Field) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 	}
 	return masked
 }

@@ -179,7 +179,7 @@ func TestMarkObject_MarksImageWithSecretTag(t *testing.T) {
 func TestListDifferences(t *testing.T) {
 	object := parseObject(t, widget+`spec: {same: a, file: "a: 1\nb: x9 f3a\n", size: 7, tenant-a: b, list: [{name: a}]}`)
 	probe := parseObject(t, widget+`spec: {same: a, file: "a: 1\nb: x8 e3a\n", size: 8, tenant-b: b, list: [{name: a}]}`)
-	assertEqual(t, []string{"spec/file", "spec/file#8:14", "spec/size", "spec/tenant-a", "spec/tenant-a/~key"}, ListDifferences(object, probe))
+	assertEqual(t, []string{"spec/file", "spec/file#8:14", "spec/size", "spec/tenant-a/~key"}, ListDifferences(object, probe))
 
 	unknown := AddMark(parseObject(t, widget+"spec: {name: a, image: b, size: 7}"), ListDifferences(object, nil))
 	assertEqual(t, map[string]any{"name": "a", "image": "***", "size": "***"}, kube.GetMap(RedactObject(unknown), "spec"))
