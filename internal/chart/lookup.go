@@ -175,7 +175,9 @@ func (r renderer) predictNextRun(ctx context.Context, current *output, written [
 	slices.SortFunc(changedKeys, func(a, b lookupKey) int { return slices.Compare(encodeJSON(a), encodeJSON(b)) })
 	for _, key := range changedKeys {
 		object, isOmitted := written[key.findObject(written)], key.findObject(next.objects) < 0
-		if isOmitted || hasData(object) { // another object is looked up for what the server sets, such as an address
+		// The state is in the chart's namespace. An object without data is looked up for what the server sets, such as an address.
+		isStorable := current.lookups[key] == nil || key.Namespace == r.Namespace
+		if isStorable && (isOmitted || hasData(object)) {
 			content := kube.WithValue(current.lookups[key], nil, "metadata", "managedFields")
 			lookups = append(lookups, ownLookup{key, content, computeDataHash(object.Object), isOmitted && content == nil && !isHook(object)})
 		}

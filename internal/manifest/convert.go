@@ -190,26 +190,6 @@ func (c *converter) overrideImage(line int, image string) string {
 	return replacement
 }
 
-// overrideCustomImages replaces the images in node, a part of a custom resource, that are outside a list of containers.
-// A field with a tag beside it holds only a repository, and is left unmodified.
-func (c *converter) overrideCustomImages(line int, node any) {
-	switch node := node.(type) {
-	case []any:
-		for _, item := range node {
-			c.overrideCustomImages(line, item)
-		}
-	case map[string]any:
-		for key, child := range node {
-			image, isText := child.(string)
-			if isText && (key == "image" || key == "imageName") && node["tag"] == nil && node["imageTag"] == nil {
-				node[key] = c.overrideImage(line, image)
-			} else if key != "containers" && key != "initContainers" {
-				c.overrideCustomImages(line, child)
-			}
-		}
-	}
-}
-
 // shouldRejectPlaceholder reports whether the current path is a field in which no shell or application can expand ${NAME} later.
 func (c *converter) shouldRejectPlaceholder(schema *fieldSchema) bool {
 	last := c.path[len(c.path)-1]

@@ -33,14 +33,15 @@ func (r *chunkResult) addObject(node *yaml.Node, gvk schema.GroupVersionKind) {
 		r.checkUnknownKind(cmp.Or(document.FindNode(node, "kind"), node).Line, gvk)
 	}
 	content := c.convertMapping(document.OmitField(node, "status"), getSchema(cmp.Or(goType, customResourceType)))
-	if kube.IsCustom(gvk.GroupKind()) && len(r.options.Images) > 0 {
-		c.overrideCustomImages(node.Line, content["spec"])
-	}
-	object := kube.Object{Unstructured: &unstructured.Unstructured{Object: content}, Source: r.GetSource(node.Line), ImageOverrides: c.imageOverrides}
+	object := kube.Object{Unstructured: &unstructured.Unstructured{Object: content}, Source: r.GetSource(node.Line)}
 	if !c.allowsPlaceholders {
 		object.UnknownVariables = c.unknownNames
 	}
 	object.SetGroupVersionKind(gvk)
+	if len(r.options.Images) > 0 {
+		kube.ReplaceCustomImages(object.Unstructured, func(image string) string { return c.overrideImage(node.Line, image) })
+	}
+	object.ImageOverrides = c.imageOverrides
 	removeServerMetadata(content)
 	r.checkName(node, object)
 	if c.isSecret {

@@ -91,7 +91,7 @@ func newDigestItem(object *plan.Object) (item digestItem, isCovered bool) {
 		}
 	}
 	if object.Declared != nil {
-		item.Content = sensitive.RedactObject(object.Declared)
+		item.Content = sensitive.RedactSecretBytes(object.Declared)
 		for _, container := range kube.ListContainers(kube.GetPodSpec(&unstructured.Unstructured{Object: item.Content})) {
 			item.Images = append(item.Images, kube.GetField[string](container, "image"))
 		}
@@ -103,7 +103,7 @@ func hashChart(ctx context.Context, rendered *chart.Rendered, secrets sensitive.
 	objects, err := rendered.ListDigestObjects(ctx)
 	var hashes []string
 	for _, object := range objects {
-		hashes = append(hashes, hashJSON(sensitive.RedactObject(sensitive.MarkObject(object.Unstructured, secrets))))
+		hashes = append(hashes, hashJSON(sensitive.RedactSecretBytes(sensitive.MarkObject(object.Unstructured, secrets))))
 	}
 	return hashJSON(hashes), err
 }
@@ -117,7 +117,7 @@ func hashStepChanges(p *plan.Plan, secrets sensitive.Registry) (lines []string, 
 				return nil, err
 			}
 			marked := sensitive.MarkObject(&unstructured.Unstructured{Object: map[string]any{"spec": content}}, secrets)
-			lines = append(lines, hashJSON(sensitive.RedactObject(marked)))
+			lines = append(lines, hashJSON(sensitive.RedactSecretBytes(marked)))
 		}
 	}
 	return lines, nil

@@ -33,10 +33,14 @@ func visitContainers(node any, visit func(container map[string]any, image string
 	}
 }
 
-// listImages returns the sorted images of object's containers, or nil if object is nil.
+// listImages returns the sorted images of object, or nil if object is nil.
 func listImages(object *unstructured.Unstructured) (images []string) {
 	if object != nil {
 		visitContainers(object.Object, func(_ map[string]any, image string) { images = append(images, image) })
+		kube.ReplaceCustomImages(object, func(image string) string {
+			images = append(images, image)
+			return image
+		})
 	}
 	slices.Sort(images)
 	return images

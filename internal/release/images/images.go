@@ -88,6 +88,7 @@ func setObjectImages(object kube.Object, state State, lastValues map[string]stri
 	}
 	changed := object.DeepCopy()
 	visitContainers(changed.Object, func(container map[string]any, image string) { container["image"] = cmp.Or(replacements[image], image) })
+	kube.ReplaceCustomImages(changed, func(image string) string { return cmp.Or(replacements[image], image) })
 	if len(annotated) == 0 {
 		return changed
 	}
