@@ -48,6 +48,7 @@ e2e: tools
 
 chaos: build tools
 	@scripts/tools.sh clients
+	GKEUP_CHAOS=full go test -tags $(TAGS) -count=1 -timeout 1h -run Property ./internal/chart
 	cd e2e && GKEUP_CHAOS=full go test -count=1 -timeout 3h -v -run "Chaos|Converges|Growth|Property" .
 
 charts: build tools
