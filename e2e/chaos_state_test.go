@@ -36,7 +36,7 @@ var (
 	chaosLeases      = schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
 
 	// volatileValuePattern matches the values that differ between iterations: addresses, UIDs, node ports and resource versions.
-	volatileValuePattern = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+|[0-9a-f]{8}-[-0-9a-f]{27}|odePort":\d+|=r\d+|gkeup/revision":"r\d+`)
+	volatileValuePattern = regexp.MustCompile(`\d+\.\d+\.\d+\.\d+|[0-9a-f]{8}-[-0-9a-f]{27}|odePort":\d+|=r\d+|gkeup/(key-)?revisions?":"r[^"]+`)
 )
 
 // readState reads the state immediately after a successful run, and compares the output lb_ip with the Service.

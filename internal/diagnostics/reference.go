@@ -3,6 +3,7 @@ package diagnostics
 import (
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -50,13 +51,9 @@ func (d Diagnosis) withMissingReference(p pod) Diagnosis {
 
 // findVolumeSource returns the object from which the volume volumeName projects key; the kubelet's message omits its name.
 func (p pod) findVolumeSource(volumeName string, resource kube.Resource, key string) reference {
-	field := map[kube.Resource]string{kube.Secrets: "secret", kube.ConfigMaps: "configMap"}[resource]
-	for _, volume := range kube.GetMaps(p.object.Object, "spec.volumes") {
-		for _, parent := range append(kube.GetMaps(volume, "projected.sources"), volume) {
-			source := kube.GetMap(parent, field)
-			if volume["name"] == volumeName && slices.ContainsFunc(kube.GetMaps(source, "items"), func(item map[string]any) bool { return item["key"] == key }) {
-				return reference{resource, kube.GetField[string](source, "name") + kube.GetField[string](source, "secretName"), key}
-			}
+	for _, source := range kube.ListPodReferences(kube.GetPodSpec(p.object.Unstructured)) {
+		if source.VolumeName == volumeName && source.Kind == resource.Kind && slices.Contains(slices.Collect(maps.Values(source.KeysByPath)), key) {
+			return reference{resource, source.Name, key}
 		}
 	}
 	return reference{}

@@ -14,6 +14,8 @@ type PodReference struct {
 	IsOptional bool
 	// VolumeName is the volume that mounts the object. It is empty for env and envFrom.
 	VolumeName string
+	// KeysByPath has the keys that a volume projects, or the key of a variable under the path "". It is nil for all keys.
+	KeysByPath map[string]string
 }
 
 // ListPodReferences returns the references in env, envFrom and the volumes of podSpec. An object can occur more than once.
@@ -22,7 +24,7 @@ func ListPodReferences(podSpec map[string]any) (references []PodReference) {
 		for _, path := range paths {
 			source := GetMap(parent, path)
 			if name := cmp.Or(GetField[string](source, "name"), GetField[string](source, "secretName")); name != "" {
-				references = append(references, PodReference{kind, name, GetField[bool](source, "optional"), volumeName})
+				references = append(references, PodReference{kind, name, GetField[bool](source, "optional"), volumeName, getKeysByPath(source)})
 			}
 		}
 	}
@@ -39,4 +41,19 @@ func ListPodReferences(podSpec map[string]any) (references []PodReference) {
 		}
 	}
 	return references
+}
+
+func getKeysByPath(source map[string]any) map[string]string {
+	items := GetMaps(source, "items")
+	if source["key"] != nil {
+		items = append(items, source)
+	}
+	if len(items) == 0 {
+		return nil
+	}
+	keys := map[string]string{}
+	for _, item := range items {
+		keys[GetField[string](item, "path")] = GetField[string](item, "key")
+	}
+	return keys
 }

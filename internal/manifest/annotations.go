@@ -45,6 +45,7 @@ var knownAnnotations = map[string]annotationUse{
 	"gkeup/config-revisions": writtenByGkeup,
 	"gkeup/created-by":       writtenByGkeup,
 	"gkeup/images":           writtenByGkeup,
+	"gkeup/key-revisions":    writtenByGkeup,
 	"gkeup/outline":          writtenByGkeup,
 	"gkeup/revision":         writtenByGkeup,
 	"gkeup/sensitive-fields": writtenByGkeup,

@@ -47,11 +47,14 @@ func Compare(groups []*plan.Group, byID map[kube.ID]*plan.Object, live *snapshot
 		}
 	}
 	// The live readers come first, because they supply the revision of configuration that is created.
-	revisions := configRevisions{byID, map[*plan.Object]bool{}}
+	revisions := newConfigRevisions(byID)
 	for _, reader := range slices.Concat(liveReaders, newReaders) {
-		revisions.updateReader(reader)
+		ignoredChanges := revisions.updateReader(reader)
 		if !slices.ContainsFunc(reader.Configs, func(config *plan.Object) bool { return c.isPending[config] }) {
 			c.assignAction(reader)
+		}
+		if len(ignoredChanges) > 0 && reader.Action != report.Create && reader.Action != report.Replace {
+			reader.Warnf("not run again, although it reads the change of %s; to run it, set rerun: Job/%s", report.FormatRefs(ignoredChanges), reader.ID.Name)
 		}
 	}
 }

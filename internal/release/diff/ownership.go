@@ -19,6 +19,7 @@ func CheckOwnership(objects []*plan.Object, key storage.Key, options Options) {
 	for _, object := range objects {
 		if object.Live != nil {
 			copyLiveAnnotation(object, revisionAnnotation)
+			copyLiveAnnotation(object, keyRevisionsAnnotation)
 			copyLiveAnnotation(object, storage.CreatedByAnnotation)
 		}
 		switch {
@@ -66,6 +67,12 @@ func describeOtherTool(object *plan.Object, key storage.Key) string {
 	if id := cmp.Or(kube.GetAnnotation(live, "argocd.argoproj.io/tracking-id"), kube.GetLabel(live, "argocd.argoproj.io/instance")); id != "" {
 		name, _, _ := strings.Cut(id, ":")
 		return fmt.Sprintf("the Argo CD application %q", name)
+	}
+	if kube.GetAnnotation(live, "configmanagement.gke.io/managed") == "enabled" {
+		return "Config Sync"
+	}
+	if mode := kube.GetLabel(live, "addonmanager.kubernetes.io/mode"); mode != "" {
+		return "the add-on manager, in the mode " + mode
 	}
 	ownRelease := storage.Key{Namespace: cmp.Or(object.Chart.Namespace, key.Namespace), Name: cmp.Or(object.Chart.Name, key.Name)}
 	if release := storage.GetHelmRelease(live); release.Name != "" && release != ownRelease {

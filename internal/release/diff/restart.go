@@ -19,7 +19,8 @@ import (
 )
 
 // The write that changes the data of a ConfigMap or Secret also sets its configuration revision, a resource version,
-// and the pod templates that read it hold the revisions. So a restart is still pending after a kill between the
+// and a pod template holds the last revision that changed a key that it reads.
+// So a restart is still pending after a kill between the
 // two writes, adoption restarts nothing, and no hash of a secret is stored.
 const (
 	restartAnnotation           = "gkeup/restart-on-change"
@@ -31,6 +32,9 @@ const (
 )
 
 func canRestart(object *plan.Object) bool {
+	if kube.IsCustom(object.ID.GroupKind) {
+		return kube.GetPodTemplate(object.Desired.Unstructured) != nil
+	}
 	return slices.Contains([]schema.GroupKind{kube.Deployment, kube.StatefulSet, kube.DaemonSet, kube.Job}, object.ID.GroupKind)
 }
 
@@ -48,77 +52,134 @@ func ComputeFingerprint[T any](content T) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(encoded))
 }
 
-// listConfigReferences returns the ConfigMaps and Secrets that a workload reads. The value is true if
-// a container reads it only at its start, and false if the kubelet updates the mounted files.
-func listConfigReferences(workload *unstructured.Unstructured) map[kube.ID]bool {
-	spec, hasSubPath := kube.GetPodSpec(workload), map[string]bool{}
-	for _, container := range kube.ListContainers(spec) {
-		for _, mount := range kube.GetMaps(container, "volumeMounts") {
-			if kube.GetField[string](mount, "subPath")+kube.GetField[string](mount, "subPathExpr") != "" {
-				hasSubPath[kube.GetField[string](mount, "name")] = true
+// configRevisions assigns the configuration revisions of one plan.
+type configRevisions struct {
+	byID map[kube.ID]*plan.Object
+	// changes has the new revision of each ConfigMap or Secret that changes.
+	changes map[*plan.Object]keyRevision
+	// isWorkloadDependency holds the objects for which a long-running workload has depends-on.
+	isWorkloadDependency map[kube.ID]bool
+}
+
+func newConfigRevisions(byID map[kube.ID]*plan.Object) configRevisions {
+	r := configRevisions{byID, map[*plan.Object]keyRevision{}, map[kube.ID]bool{}}
+	for _, object := range byID {
+		if len(object.DependsOn) > 0 && kube.GetPodTemplate(object.Desired.Unstructured) != nil && object.ID.GroupKind != kube.Job {
+			for _, id := range object.DependsOn {
+				r.isWorkloadDependency[id] = true
 			}
 		}
 	}
-	references := map[kube.ID]bool{}
-	for _, reference := range kube.ListPodReferences(spec) {
-		id := kube.ID{GroupKind: reference.GroupKind, Namespace: workload.GetNamespace(), Name: reference.Name}
-		references[id] = references[id] || reference.VolumeName == "" || hasSubPath[reference.VolumeName]
-	}
-	return references
-}
-
-// configRevisions assigns the configuration revisions of one plan.
-type configRevisions struct {
-	byID       map[kube.ID]*plan.Object
-	isAssigned map[*plan.Object]bool
+	return r
 }
 
 // updateReader sets the Configs of reader, and the revisions in its pod template.
-func (r configRevisions) updateReader(reader *plan.Object) {
-	references := listConfigReferences(reader.Desired.Unstructured)
-	setting := kube.GetAnnotation(reader.Desired.Unstructured, restartAnnotation)
-	isJob := reader.ID.GroupKind == kube.Job
-	followsFormat1 := !isJob && (setting == "true" || reader.ID.GroupKind == kube.Deployment)
-	liveRevisions := parseTemplateRevisions(reader.LiveContent())
-	var pairs, configPairs []string
-	for _, id := range slices.SortedFunc(maps.Keys(references), func(x, y kube.ID) int { return cmp.Compare(x.String(), y.String()) }) {
+// It returns the Secrets that change without running the Job reader again.
+func (r configRevisions) updateReader(reader *plan.Object) (ignoredChanges []report.Ref) {
+	uses, liveRevisions := collectConfigUses(reader.Desired.Unstructured), parseTemplateRevisions(reader.LiveContent())
+	var pairs, followedPairs []string
+	for _, id := range slices.SortedFunc(maps.Keys(uses), func(x, y kube.ID) int { return cmp.Compare(x.String(), y.String()) }) {
 		// A live revision stays even if restarts are disabled, because its removal would be a restart.
-		key, config := id.Kind+"/"+id.Name, r.byID[id]
-		revision := liveRevisions[key]
-		isEnabled := setting == "true" || setting == "" && (references[id] || isJob)
-		if isEnabled && config != nil && (!config.IsHook() || config.IsPersistentHook()) {
+		name, config := id.Kind+"/"+id.Name, r.byID[id]
+		revision := liveRevisions[name]
+		if keys := selectWatchedKeys(reader, config, uses[id]); len(keys) > 0 {
 			reader.Configs = append(reader.Configs, config)
-			current := r.updateConfig(config, reader)
-			if strings.HasPrefix(current, revisionPrefix) || current != "" && followsFormat1 {
-				revision = current
-				configPairs = append(configPairs, key+"="+current)
-			}
-			if revision != liveRevisions[key] && reader.Live != nil {
-				reader.Notes = append(reader.Notes, "restarts, because "+key+" changed")
+			switch latest := r.updateConfig(config, reader).findLatest(keys); {
+			case !canRestartFor(reader, latest):
+			case !r.ignoresConfig(reader, config):
+				revision = latest.revision
+				followedPairs = append(followedPairs, name+"="+revision)
+			case latest.revision == r.changes[config].revision:
+				ignoredChanges = append(ignoredChanges, config.Ref)
 			}
 		}
+		if revision != liveRevisions[name] && reader.Live != nil {
+			reader.Notes = append(reader.Notes, "restarts, because "+name+" changed")
+		}
 		if revision != "" {
-			pairs = append(pairs, key+"="+revision)
+			pairs = append(pairs, name+"="+revision)
 		}
 	}
 	if len(pairs) > 0 {
 		path := []string{"spec", "template", "metadata", "annotations", templateRevisionsAnnotation}
 		reader.Desired.Unstructured = kube.WithField(reader.Desired.Unstructured, strings.Join(pairs, ","), path...)
 	}
-	if isJob && len(configPairs) > 0 { // it also runs again after its TTL has deleted it
-		reader.Fingerprint = ComputeFingerprint(append(configPairs, reader.Fingerprint))
+	if reader.ID.GroupKind == kube.Job { // it also runs again after its TTL has deleted it
+		r.migrateJobResult(reader)
+		reader.Fingerprint = addRevisionsToFingerprint(reader.Fingerprint, followedPairs)
+	}
+	return ignoredChanges
+}
+
+// selectWatchedKeys returns the keys of use whose change concerns reader. config is nil if the manifests do not have it.
+func selectWatchedKeys(reader, config *plan.Object, use configUse) []string {
+	setting := getRestartSetting(reader)
+	switch {
+	case config == nil, config.IsHook() && !config.IsPersistentHook(), setting == "false":
+		return nil
+	case setting == "true", getRestartSetting(config) == "true", reader.ID.GroupKind == kube.Job:
+		return use.keys
+	}
+	return use.startupKeys
+}
+
+func getRestartSetting(object *plan.Object) string {
+	return kube.GetAnnotation(object.Desired.Unstructured, restartAnnotation)
+}
+
+// canRestartFor is false for a change by an earlier gkeup that did not restart the kind of reader, since no restart is pending then.
+func canRestartFor(reader *plan.Object, change keyRevision) bool {
+	switch {
+	case change.revision == "", kube.IsCustom(reader.ID.GroupKind):
+		return len(change.keys) > 0
+	case strings.HasPrefix(change.revision, revisionPrefix):
+		return true
+	}
+	return reader.ID.GroupKind == kube.Deployment || reader.ID.GroupKind != kube.Job && getRestartSetting(reader) == "true"
+}
+
+// ignoresConfig reports whether reader is a Job that a change of the Secret config does not run again. A rotated
+// password is no reason to repeat a restore. A Job that a workload depends on, such as a migration, is written to be repeated.
+func (r configRevisions) ignoresConfig(reader, config *plan.Object) bool {
+	return reader.ID.GroupKind == kube.Job && config.ID.GroupKind == kube.Secret && !r.isWorkloadDependency[reader.ID] && getRestartSetting(reader) != "true"
+}
+
+// updateConfig returns the changes of a ConfigMap or Secret. If its data changes, the new
+// revision has a resource version from before the change, which is the same in every plan.
+func (r configRevisions) updateConfig(config, reader *plan.Object) keyRevisions {
+	changesData := config.Action == report.Create || slices.ContainsFunc(config.Fields, func(field report.Field) bool { return ssa.IsDataPath(field.Path) })
+	_, isAssigned := r.changes[config]
+	if before := cmp.Or(config.Live, reader.Live); changesData && before != nil && !isAssigned {
+		keys := listChangedKeys(config.LiveContent(), cmp.Or(config.Result, config.Desired.Unstructured))
+		r.changes[config] = keyRevision{revisionPrefix + before.GetResourceVersion(), keys}
+		config.SetAnnotation(revisionAnnotation, r.changes[config].revision)
+		config.SetAnnotation(keyRevisionsAnnotation, parseKeyRevisions(config.LiveContent()).withChange(r.changes[config]).String())
+	}
+	return parseKeyRevisions(config.Desired.Unstructured)
+}
+
+// migrateJobResult converts the success of job in a record of format 2, whose fingerprint has the revisions of all its Secrets.
+func (r configRevisions) migrateJobResult(job *plan.Object) {
+	var pairs, followedPairs []string
+	for _, config := range job.Configs {
+		revision := parseKeyRevisions(config.LiveContent()).findLatest([]string{allKeys}).revision
+		if strings.HasPrefix(revision, revisionPrefix) {
+			pairs = append(pairs, config.ID.Kind+"/"+config.ID.Name+"="+revision)
+			if !r.ignoresConfig(job, config) {
+				followedPairs = append(followedPairs, pairs[len(pairs)-1])
+			}
+		}
+	}
+	if job.Recorded.Succeeded == addRevisionsToFingerprint(job.Fingerprint, pairs) {
+		job.Recorded.Succeeded = addRevisionsToFingerprint(job.Fingerprint, followedPairs)
 	}
 }
 
-// updateConfig returns the revision of a ConfigMap or Secret. If its data changes, the new
-// revision has a resource version from before the change, which is the same in every plan.
-func (r configRevisions) updateConfig(config, reader *plan.Object) string {
-	changesData := config.Action == report.Create || slices.ContainsFunc(config.Fields, func(field report.Field) bool { return ssa.IsDataPath(field.Path) })
-	if before := cmp.Or(config.Live, reader.Live); changesData && before != nil && !r.isAssigned[config] {
-		config.SetAnnotation(revisionAnnotation, revisionPrefix+before.GetResourceVersion())
-		r.isAssigned[config] = true
+func addRevisionsToFingerprint(fingerprint string, pairs []string) string {
+	if len(pairs) == 0 {
+		return fingerprint
 	}
-	return kube.GetAnnotation(config.Desired.Unstructured, revisionAnnotation)
+	return ComputeFingerprint(append(slices.Clip(pairs), fingerprint))
 }
 
 // parseTemplateRevisions returns the revisions of a pod template by Kind/NAME. workload may be nil.
