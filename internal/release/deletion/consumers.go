@@ -74,10 +74,14 @@ type consumerIndex struct {
 
 // getConsumers requires the actions of the prune candidates that are not referenceable.
 func (p *pruner) getConsumers(namespace string) consumerIndex {
-	if index, found := p.consumers[namespace]; found {
-		return index
+	if _, found := p.consumers[namespace]; !found {
+		p.consumers[namespace] = p.indexConsumers(namespace, func(report.Ref) bool { return false })
 	}
-	var index consumerIndex
+	return p.consumers[namespace]
+}
+
+// indexConsumers omits the workloads that are deleted, and those with a controller that isIgnored matches.
+func (p *pruner) indexConsumers(namespace string, isIgnored func(controller report.Ref) bool) (index consumerIndex) {
 	var live, declared []*unstructured.Unstructured
 	for i, query := range listConsumerQueries(p.live.Discovery, namespace) {
 		list := p.live.List(query)
@@ -105,13 +109,12 @@ func (p *pruner) getConsumers(namespace string) consumerIndex {
 	index.byID = IndexConsumers(live, func(consumer *unstructured.Unstructured, controllers []report.Ref) bool {
 		return slices.ContainsFunc(controllers, func(controller report.Ref) bool {
 			object := rolledOut[controller]
-			return isDeleted[controller] || object != nil && (kube.GetID(consumer) == object.ID || replacesAllPods(object.Desired.Unstructured))
+			return isDeleted[controller] || isIgnored(controller) || object != nil && (kube.GetID(consumer) == object.ID || replacesAllPods(object.Desired.Unstructured))
 		})
 	})
 	for id, refs := range IndexConsumers(declared, func(*unstructured.Unstructured, []report.Ref) bool { return false }) {
 		index.byID[id] = append(index.byID[id], refs...)
 	}
-	p.consumers[namespace] = index
 	return index
 }
 

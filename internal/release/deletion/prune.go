@@ -68,6 +68,7 @@ type pruner struct {
 	desired             plan.Desired
 	objects, candidates []*plan.Object
 	consumers           map[string]consumerIndex
+	configOwners        map[string]*configOwners
 	deferred            []report.Change
 }
 
@@ -84,16 +85,18 @@ type Pruning struct {
 }
 
 // Prune sets the Action, the Entry and the Warnings of candidates, and adds the claims that outlive a deleted StatefulSet.
-// It decides the workloads first, then what they reference, and then the CRDs and the namespaces that contain both.
+// It decides the workloads first, then what they reference and its owners, and then the CRDs and the namespaces that contain both.
 func Prune(d *Decider, desired plan.Desired, objects, candidates []*plan.Object) Pruning {
 	p := &pruner{decider: d, live: d.live, desired: desired, objects: objects, candidates: candidates, consumers: map[string]consumerIndex{}}
+	p.configOwners = map[string]*configOwners{}
 	p.addReleaseNamespace()
-	getRank := func(id kube.ID) int {
-		return slices.Index([]bool{IsReferenceable(id.GroupKind), id.GroupKind == kube.CRD, id.GroupKind == kube.Namespace}, true)
+	getRank := func(candidate *plan.Object) int {
+		kind := candidate.ID.GroupKind
+		return slices.Index([]bool{p.isConfigOwner(candidate), IsReferenceable(kind), kind == kube.CRD, kind == kube.Namespace}, true)
 	}
-	for rank := -1; rank <= 2; rank++ {
+	for rank := -1; rank <= 3; rank++ {
 		for _, candidate := range p.candidates { // decideCandidate appends claims, which have a later rank
-			if getRank(candidate.ID) == rank && candidate.Action == "" {
+			if candidate.Action == "" && getRank(candidate) == rank {
 				p.decideCandidate(candidate)
 			}
 		}
@@ -181,7 +184,7 @@ func (p *pruner) ownsCandidate(candidate *plan.Object) bool {
 // retainIfReferenced reports whether a pod or a workload may still need candidate.
 func (p *pruner) retainIfReferenced(candidate *plan.Object) bool {
 	if !IsReferenceable(candidate.ID.GroupKind) {
-		return false
+		return p.retainIfOwnedConfigIsUsed(candidate)
 	}
 	switch consumers := p.getConsumers(candidate.ID.Namespace); {
 	case len(consumers.byID[candidate.ID]) > 0:
