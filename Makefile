@@ -8,7 +8,7 @@ BUILD := go build -tags $(TAGS)
 # $(call TEST,NAME) is go test, with a summary of failures and a log in bin/test-NAME.json.
 TEST = $(CURDIR)/.tools/bin/gotestsum --hide-summary=skipped --jsonfile $(CURDIR)/bin/test-$(1).json --
 
-.PHONY: build demo sandbox test lint unit e2e chaos charts peers image real bench generate tools
+.PHONY: build demo sandbox test lint unit e2e chaos node charts peers image real bench generate tools
 
 build:
 	$(BUILD) -ldflags '-s -w' -o bin/gkeup .

@@ -52,6 +52,7 @@ func waitForReady(ctx context.Context, r stepRun) error {
 func getReadinessOptions(r stepRun, releaseObjects []*kube.Live) readiness.Options {
 	options := r.Readiness
 	options.ReleaseObjects, options.Progress, options.WaitForTermination = releaseObjects, r, r.WaitsForTermination
+	options.HasDependents = r.HasDependents
 	return options
 }
 

@@ -86,6 +86,7 @@ func applyObject(ctx context.Context, r stepRun, object *plan.Object, state plan
 	}
 	state.Live, state.IsDone, state.IsTTLPending = request.Resource.NewLive(applied), true, object.DefersTTL
 	state.Live.Source, state.Live.Chart, state.Live.Template, state.Live.AppliedAt = object.Source, object.Chart, object.Desired.Template, time.Now()
+	state.Live.Previous = request.Live
 	// An update that could not be checked may turn out to be a no-op.
 	state.Live.Written = previous == nil || object.DefersTTL || applied.GetResourceVersion() != previous.GetResourceVersion()
 	if !r.Wait {

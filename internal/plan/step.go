@@ -99,6 +99,8 @@ type Step struct {
 
 	// WaitsForTermination extends a StepWaitForReady to the old pods of its workloads.
 	WaitsForTermination bool
+	// HasDependents extends a StepWaitForReady to the first status of its custom resources.
+	HasDependents bool
 	// CanExpire lets a StepWaitForReady end without an error after a delay, because its objects may need the next step.
 	CanExpire bool
 	OnFailure FailureMode

@@ -46,14 +46,6 @@ func getOwnFields(object *unstructured.Unstructured) *fieldpath.Set {
 	return collectFields(object, kube.Manager.IsGkeupApply)
 }
 
-// IsManaged is kube.IsWrittenByGkeup.
-func IsManaged(live *unstructured.Unstructured) bool { return kube.IsWrittenByGkeup(live) }
-
-// HasFieldOwner is kube.HasFieldOwner.
-func HasFieldOwner(live *unstructured.Unstructured, manager string, path ...string) bool {
-	return kube.HasFieldOwner(live, manager, path...)
-}
-
 // OwnsReplicas reports whether gkeup's last apply of live set spec.replicas.
 func OwnsReplicas(live *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(kube.ListManagers(live), func(manager kube.Manager) bool {

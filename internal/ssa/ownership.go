@@ -106,22 +106,6 @@ func (o fieldOwners) listManualEdits(live, desired, result *unstructured.Unstruc
 	return formatPaths("", listEqualFields(live.Object, result.Object, edits))
 }
 
-// ListDrift returns the sorted paths at which request.Live differs from gkeup's last apply: the manual
-// edits and, unless request.Desired is nil, the declared fields that were changed or removed. It sends no request.
-func ListDrift(request Request) []string {
-	if request.Desired == nil {
-		request.Desired = extractDeclared(request.Live, getOwnFields(request.Live))
-	}
-	request.IsDesiredApplied = true
-	prediction := PredictWithoutDryRun(request)
-	paths := prediction.ManualEdits
-	for _, field := range prediction.Fields {
-		paths = append(paths, field.Path)
-	}
-	slices.Sort(paths)
-	return paths
-}
-
 // ExtractPrevious returns the desired object whose Apply restores before, given the result after of a later Apply.
 func ExtractPrevious(before, after *unstructured.Unstructured) *unstructured.Unstructured {
 	removed := subtractFields(collectFields(before, kube.Manager.IsSpecWriter), collectFields(after, kube.Manager.IsSpecWriter))

@@ -42,13 +42,13 @@ func MarkAutoscaled(objects, obsolete []*plan.Object, live *snapshot.Snapshot) e
 		delete(autoscalers, object.ID)
 	}
 	for _, object := range objects {
-		if kube.GetMap(object.Desired.Object, "spec.scaleTargetRef") != nil { // also a ScaledObject, whose HPA comes later
+		if getScaleTarget(object.Desired.Unstructured) != nil { // also a ScaledObject, whose HPA comes later
 			autoscalers[object.ID] = object.Desired.Unstructured
 		}
 	}
 	isTarget := map[report.Ref]bool{}
 	for id, autoscaler := range autoscalers {
-		target := kube.GetMap(autoscaler.Object, "spec.scaleTargetRef")
+		target := getScaleTarget(autoscaler)
 		kind := cmp.Or(kube.GetField[string](target, "kind"), kube.Deployment.Kind)
 		isTarget[report.Ref{Kind: kind, Namespace: id.Namespace, Name: kube.GetField[string](target, "name")}] = true
 	}
@@ -58,6 +58,14 @@ func MarkAutoscaled(objects, obsolete []*plan.Object, live *snapshot.Snapshot) e
 		object.KeepReplicas = isTarget[object.ID.GetRef()] && !hasZeroReplicas(object.Desired.Unstructured) && !wasStopped
 	}
 	return nil
+}
+
+// getScaleTarget returns the reference to the workload that object scales, or nil. Flagger scales its target to 0 between rollouts.
+func getScaleTarget(object *unstructured.Unstructured) map[string]any {
+	if kube.GetGroupKind(object).String() == "Canary.flagger.app" {
+		return kube.GetMap(object.Object, "spec.targetRef")
+	}
+	return kube.GetMap(object.Object, "spec.scaleTargetRef")
 }
 
 func hasZeroReplicas(workload *unstructured.Unstructured) bool {

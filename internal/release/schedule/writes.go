@@ -106,7 +106,7 @@ func (s *writeScheduler) addBarriers(batch []*write) {
 			}
 		}
 	}
-	s.addBarrier(group, plan.Step{Objects: dependencies, WaitsForTermination: true})
+	s.addBarrier(group, plan.Step{Objects: dependencies, WaitsForTermination: true, HasDependents: true})
 	followsOrdinary := len(first.previous) > 0 && first.previous[0].position == ordinary
 	hasPostWrite := slices.ContainsFunc(s.Waves.byGroup[group.Chart], func(w *write) bool { return w.position == postHook && w.IsWritten() })
 	if followsOrdinary && hasPostWrite && (s.Wait || !group.IsChart()) {
