@@ -24,6 +24,8 @@ const (
 	stagingProject    = "acme-staging"
 )
 
+var documentedFilePattern = regexp.MustCompile("(?s)```yaml\n(# (\\S+)\n.*?)```")
+
 // repository is a user's repository, whose workflows run under act.
 type repository struct {
 	*testEnvironment
@@ -49,7 +51,7 @@ func newRepository(t *testing.T, s *sandbox.Sandbox) *repository {
 	(&testEnvironment{dir: r.actionDir}).writeFile(t, "action.yml", metadata)
 
 	page := readFile(t, filepath.Join(repoDir, "docs", "recipes.md"))
-	files := regexp.MustCompile("(?s)```yaml\n(# (\\S+)\n.*?)```").FindAllStringSubmatch(page, -1)
+	files := documentedFilePattern.FindAllStringSubmatch(page, -1)
 	if len(files) != strings.Count(page, "```yaml") {
 		t.Fatal("expected each YAML block of docs/recipes.md to start with a comment that names its file")
 	}
@@ -96,23 +98,21 @@ func newPullRequestEvent(action string) string {
 	return fmt.Sprintf(`{"action": %q, "number": 7, "pull_request": {"number": 7, "head": {"sha": %q, "repo": {"full_name": "acme/shop"}}}}`, action, headCommit)
 }
 
-// setUpRecipeProject creates in project the resources of the one-time set-up in docs/recipes.md.
+// setUpRecipeProject applies setup/project.yaml of docs/recipes.md to project, which is empty before, and adds its secrets.
 func setUpRecipeProject(t *testing.T, s *sandbox.Sandbox, project string) {
-	nodeAccount := "nodes@" + project + ".iam.gserviceaccount.com"
-	for path, resource := range map[string]string{
-		"/global/networks/shop":                  "{}",
-		"/regions/us-central1/subnetworks/nodes": `{"secondaryIpRanges": [{"rangeName": "pods"}]}`,
-		"/regions/us-central1/routers/shop-nat":  `{"network": "shop", "nats": [{"sourceSubnetworkIpRangesToNat": "ALL_SUBNETWORKS_ALL_IP_RANGES"}]}`,
-		"/serviceAccounts/" + nodeAccount:        "{}",
-		"": fmt.Sprintf(`{"bindings": [{"role": "roles/container.defaultNodeServiceAccount", "members": [%[1]q]},
-			{"role": "roles/artifactregistry.reader", "members": [%[1]q]}]}`, "serviceAccount:"+nodeAccount),
-	} {
-		if err := s.GKE.PutResource("projects/"+project+path, resource); err != nil {
-			t.Fatal(err)
-		}
-	}
+	s.GKE.EmptyProject(project)
+	administrator := newTestEnvironment(s, t.TempDir())
+	administrator.writeDocumentedFiles(t, "recipes.md")
+	administrator.mustRunGkeup(t, "apply", "-f", "setup/project.yaml", "--project-id", project)
 	for _, secret := range []string{"database-url", "preview-database-url"} {
 		s.GKE.AddSecretVersion("projects/"+project+"/secrets/"+secret, gkeapi.SecretVersion{Data: []byte(databaseURL)})
+	}
+}
+
+// writeDocumentedFiles writes each YAML block of the page in docs that starts with a comment naming its file.
+func (e *testEnvironment) writeDocumentedFiles(t *testing.T, page string) {
+	for _, file := range documentedFilePattern.FindAllStringSubmatch(readFile(t, filepath.Join(repoDir, "docs", page)), -1) {
+		e.writeFile(t, file[2], file[1])
 	}
 }
 

@@ -93,16 +93,6 @@ func (c gcloudUpdateCase) assertDifferences(t *testing.T, expected, actual map[s
 // for cluster. A key is the HTTP method, the URL path after the cluster, and the field path.
 func flattenGKEWrites(t *testing.T, e *testEnvironment, cluster string) map[string]string {
 	fields, writeCount := map[string]string{}, 0
-	var addFields func(path string, value any)
-	addFields = func(path string, value any) {
-		message, _ := value.(map[string]any)
-		for name, child := range message {
-			addFields(path+"."+name, child)
-		}
-		if len(message) == 0 {
-			fields[path] = string(must(json.Marshal(value))(t))
-		}
-	}
 	for _, call := range e.GKE.ListCalls(e.user.Owner) {
 		if match := regexp.MustCompile("/clusters/" + cluster + "(.*)").FindStringSubmatch(call.Path); match != nil && call.IsWrite() {
 			var body map[string]any
@@ -110,7 +100,7 @@ func flattenGKEWrites(t *testing.T, e *testEnvironment, cluster string) map[stri
 				t.Fatal(err)
 			}
 			delete(body, "name") // It repeats the URL path.
-			addFields(call.Method+" "+match[1]+" body", body)
+			addFlattenedFields(t, fields, call.Method+" "+match[1]+" body", body)
 			writeCount++
 		}
 	}
@@ -118,4 +108,15 @@ func flattenGKEWrites(t *testing.T, e *testEnvironment, cluster string) map[stri
 		t.Errorf("%s: actual write count %d, expected 1", cluster, writeCount)
 	}
 	return fields
+}
+
+// addFlattenedFields stores the JSON of each scalar, list and empty message in value, whose path is path, in fields.
+func addFlattenedFields(t *testing.T, fields map[string]string, path string, value any) {
+	message, _ := value.(map[string]any)
+	for name, child := range message {
+		addFlattenedFields(t, fields, path+"."+name, child)
+	}
+	if len(message) == 0 {
+		fields[path] = string(must(json.Marshal(value))(t))
+	}
 }

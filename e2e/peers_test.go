@@ -28,6 +28,7 @@ func TestPeers(t *testing.T) {
 	s.GKE.SetOperationDuration(0)
 	for name, test := range map[string]func(*testing.T, *testEnvironment){
 		"gcloud creates": testGcloudCreation, "gcloud describes": testGcloudDescription, "gcloud updates": testGcloudUpdates, "Terraform creates": testTerraformCreation,
+		"gcloud sets up projects": testGcloudSetUp, "documented gcloud commands": testDocumentedCommands,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -95,6 +95,10 @@ func TestReal(t *testing.T) {
 			step(t)
 		}
 	})
+	t.Run("resources", func(t *testing.T) {
+		t.Parallel()
+		newRealCluster(t, location).testResources(t, regexp.MustCompile(`^\w+-\w+`).FindString(location))
+	})
 	t.Run("Autopilot", func(t *testing.T) {
 		t.Parallel()
 		c := newRealCluster(t, regexp.MustCompile(`^\w+-\w+`).FindString(location))
@@ -102,6 +106,30 @@ func TestReal(t *testing.T) {
 		c.applySpec(t, "autoscaling: {defaultComputeClassConfig: {enabled: true}}")
 		c.assertRejected(t, "autoscaling: {autoprovisioningNodePoolDefaults: {serviceAccount: other@example.com}}", "cannot change in place")
 	})
+}
+
+// testResources creates, updates and destroys a provisioned cluster and every other kind. The record set needs an existing zone,
+// whose name is GKEUP_REAL_DNS_ZONE and whose domain is GKEUP_REAL_DNS_DOMAIN.
+func (c realCluster) testResources(t *testing.T, region string) {
+	args := []string{
+		"-f", filepath.Join(repoDir, "e2e", "testdata", "real", "resources.yaml"), "-f", filepath.Join(repoDir, "manifests", "app.yaml"),
+		"--vars", "NAME=" + c.targetArgs[len(c.targetArgs)-1], "--vars", "REGION=" + region, "--vars", "PROJECT=" + os.Getenv("GKEUP_REAL_PROJECT"),
+	}
+	if zone := os.Getenv("GKEUP_REAL_DNS_ZONE"); zone != "" {
+		args = append(args, "-f", filepath.Join(repoDir, "e2e", "testdata", "real", "record.yaml"), "--vars", "ZONE="+zone, "--vars", "DOMAIN="+os.Getenv("GKEUP_REAL_DNS_DOMAIN"))
+	} else {
+		t.Log("GKEUP_REAL_DNS_ZONE is not set, so no record set is tested")
+	}
+	for _, step := range []string{"STEP=40", "STEP=50"} {
+		applied := c.mustRunGkeup(t, c.getArgs("apply", append(args, "--vars", step)...)...)
+		if planned := c.mustRunGkeup(t, c.getArgs("plan", append(args, "--vars", step)...)...); !applied.Changed || planned.Changed {
+			t.Fatalf("expected a change and then an empty plan:\n%s\n%s", applied.Log, planned.Log)
+		}
+	}
+	destroyArgs := slices.Concat([]string{"destroy", "--release", "example", "--vars", "STEP=50"}, c.targetArgs, args)
+	if result := c.mustRunGkeup(t, destroyArgs...); strings.Contains(result.Log, "is retained") || c.mustRunGkeup(t, destroyArgs...).Changed {
+		t.Errorf("expected destroy to delete everything, and a second one to change nothing:\n%s", result.Log)
+	}
 }
 
 func (c realCluster) testCreation(t *testing.T) {

@@ -24,6 +24,8 @@ jobs:
         env:
           GKEUP_REAL_PROJECT: ${{ vars.GKEUP_REAL_PROJECT }}
           GKEUP_REAL_LOCATION: ${{ vars.GKEUP_REAL_LOCATION }}
+          GKEUP_REAL_DNS_ZONE: ${{ vars.GKEUP_REAL_DNS_ZONE }}
+          GKEUP_REAL_DNS_DOMAIN: ${{ vars.GKEUP_REAL_DNS_DOMAIN }}
           # gkeup authenticates itself, and again whenever the five-minute OIDC token expires.
           INPUT_WORKLOAD_IDENTITY_PROVIDER: ${{ vars.WIF_PROVIDER }}
           INPUT_SERVICE_ACCOUNT: ${{ vars.WIF_SERVICE_ACCOUNT }}

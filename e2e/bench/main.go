@@ -45,7 +45,7 @@ func main() {
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	selected, skipped := regexp.MustCompile(*suitePattern), regexp.MustCompile(*skipPattern)
-	suites := slices.DeleteFunc(slices.Concat(listChartSuites(), listWorkloadSuites(), listClusterSuites(), listOfflineSuites(), listCommandSuites()),
+	suites := slices.DeleteFunc(slices.Concat(listChartSuites(), listWorkloadSuites(), listClusterSuites(), listResourceSuites(), listOfflineSuites(), listCommandSuites()),
 		func(s suite) bool { return !selected.MatchString(s.name) || skipped.MatchString(s.name) })
 	if len(suites) == 0 {
 		log.Fatal("no suite matches -only and -skip")

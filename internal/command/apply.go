@@ -7,6 +7,7 @@ import (
 
 	"github.com/gkeup/gkeup/internal/execute"
 	"github.com/gkeup/gkeup/internal/gke"
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/planner"
 	"github.com/gkeup/gkeup/internal/readiness"
@@ -35,7 +36,7 @@ func runApplication(ctx context.Context, s session) (err error) {
 	if a.input, err = loadInput(ctx, a.session); err != nil {
 		return err
 	}
-	if a.clusterPlan, err = planCluster(ctx, a.run, a.input); err != nil {
+	if err := a.planGoogleCloud(ctx); err != nil {
 		return err
 	}
 	a.isClusterPending = a.clusterPlan != nil
@@ -55,6 +56,7 @@ type application struct {
 	// clusterPlan is nil unless the run manages the cluster. isClusterPending is true until it has been applied.
 	clusterPlan      *gke.Plan
 	isClusterPending bool
+	resources        resource.Plan
 	// history is the release's when its workloads were last planned.
 	history storage.History
 }
@@ -65,23 +67,33 @@ func (a *application) buildPlan(ctx context.Context, previous execute.Result) (p
 	if previous.Reconciled != nil { // the endpoint may have changed
 		a.reconciled, a.cluster, a.store, a.isClusterPending = *previous.Reconciled, previous.Reconciled.Cluster, nil, false
 	}
+	if previous.Reconciled != nil && previous.Plan.HasStep(plan.StepReconcileResource) { // some of those steps are done
+		if err := a.planDesiredResources(ctx); err != nil {
+			return p, err
+		}
+	}
+	isPreliminary := a.isClusterPending && len(a.clusterPlan.Changes) == 0 && !a.DryRun
 	switch {
-	case a.isClusterPending && len(a.clusterPlan.Changes) == 0 && !a.DryRun:
+	case isPreliminary:
 		p.Plan = &plan.Plan{}
 	case a.input.hasWorkloads():
 		p, err = a.planWorkloads(ctx)
 	default:
 		p, err = a.planClusterOnly(ctx)
 	}
-	if p.Plan == nil || a.clusterPlan == nil {
+	if p.Plan == nil {
 		return p, err
 	}
-	p.Cluster = a.clusterPlan
-	p.Steps = schedule.RetirePools(p.Steps, a.clusterPlan)
+	if a.clusterPlan != nil {
+		p.Cluster, p.Steps = a.clusterPlan, schedule.RetirePools(p.Steps, a.clusterPlan)
+	}
 	if a.isClusterPending {
 		p.Steps = schedule.ReconcileCluster(a.clusterPlan, p.Steps)
 	}
-	return p, err
+	if isPreliminary {
+		return p, err
+	}
+	return p, errors.Join(err, a.addResourceSteps(ctx, p.Plan))
 }
 
 // isPreview reports whether the plan precedes the changes of the cluster in a run that makes them.
@@ -115,7 +127,7 @@ func (a *application) planWorkloads(ctx context.Context) (proposal, error) {
 		return proposal{}, err
 	}
 	options := a.getPlannerOptions()
-	options.Selection, options.AddonKinds = a.Selection, a.cluster.ListAddonKinds()
+	options.Selection, options.AddonKinds, options.Google = a.Selection, a.cluster.ListAddonKinds(), a.resources.Inventory
 	if a.clusterPlan != nil {
 		options.AddonKinds = slices.Concat(options.AddonKinds, a.clusterPlan.AddonKinds)
 	}

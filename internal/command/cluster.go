@@ -8,18 +8,35 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gkeup/gkeup/internal/gke"
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/readiness"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
-// planCluster sets and reads the target of r. It returns nil without a Cluster document, or if the run does not select that.
-func planCluster(ctx context.Context, r *run, in input) (_ *gke.Plan, err error) {
-	if r.target, err = r.resolveTarget(ctx, in.document); err != nil {
-		return nil, err
+// planGoogleCloud sets and reads the target, and plans the cluster and the other Google Cloud resources.
+func (a *application) planGoogleCloud(ctx context.Context) error {
+	if err := selectTarget(ctx, a.run, a.input); err != nil {
+		return err
 	}
-	if err := publishTarget(r, in.document); err != nil {
-		return nil, err
+	err := a.planCluster(ctx)
+	mayEnableAPI := gke.IsAPIDisabled(err) && a.input.document != nil && len(a.input.listResources()) > 0
+	if err == nil || mayEnableAPI {
+		err = a.planDesiredResources(ctx)
+	}
+	if err == nil && mayEnableAPI { // The resources' plan knows whether the API is disabled or is still propagating.
+		err = a.planCluster(ctx)
+	}
+	return err
+}
+
+// selectTarget sets the target of r, and adds the documents beside the release to its selection.
+func selectTarget(ctx context.Context, r *run, in input) (err error) {
+	if r.target, err = resolveInputTarget(ctx, r.session, in); err != nil {
+		return err
+	}
+	if err := publishTarget(r, in); err != nil {
+		return err
 	}
 	r.reporter.StartPhase("Plan")
 	if r.TTL > 0 && r.Release == "" && in.hasWorkloads() {
@@ -28,27 +45,43 @@ func planCluster(ctx context.Context, r *run, in input) (_ *gke.Plan, err error)
 	if in.document != nil {
 		r.Selection.OtherRefs = []report.Ref{r.name.GetRef()}
 	}
-	if !in.hasWorkloads() {
-		if err := r.Selection.CheckPatterns(nil); err != nil {
-			return nil, err
-		}
+	for _, document := range in.resources {
+		r.Selection.OtherRefs = append(r.Selection.OtherRefs, document.Ref())
 	}
-	if in.document == nil || !r.Selection.Includes(r.name.GetRef(), report.Ref{}) {
-		return nil, r.readExistingCluster(ctx)
+	if r.google != nil {
+		r.google = r.google.WithDeclaredResources(resource.ListPaths(in.listResources(), r.name.Project))
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.ClusterTimeout)
+	if in.hasWorkloads() {
+		return nil
+	}
+	return r.Selection.CheckPatterns(nil)
+}
+
+// planCluster reads the cluster, and sets a.clusterPlan if the run has and selects a Cluster document.
+func (a *application) planCluster(ctx context.Context) (err error) {
+	switch {
+	case a.input.needsOnlyProject(a.session):
+		return nil
+	case a.input.document == nil || !a.Selection.Includes(a.name.GetRef(), report.Ref{}):
+		return a.readExistingCluster(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.ClusterTimeout)
 	defer cancel()
-	clusterPlan, err := r.google.PlanCluster(ctx, in.document, gke.PlanOptions{
-		AllowDelete: r.AllowDelete, TTL: r.TTL,
-		ContainsSecret: func(text string) bool { return r.reporter.ContainsValue(text, report.SecretInput) },
+	a.clusterPlan, err = a.google.PlanCluster(ctx, a.input.document, gke.PlanOptions{
+		AllowDelete: a.AllowDelete, TTL: a.TTL, HasResources: len(a.input.listResources()) > 0, IsAPIDisabled: a.resources.IsClusterAPIDisabled,
+		ContainsSecret: func(text string) bool { return a.reporter.ContainsValue(text, report.SecretInput) },
 		CountNodes: func(ctx context.Context, cluster *gke.Cluster) map[string]int {
-			return countNodes(ctx, &run{session: r.session, target: target{google: r.google, cluster: cluster}})
+			return countNodes(ctx, &run{session: a.session, target: target{google: a.google, cluster: cluster}})
 		},
 	})
-	if err == nil {
-		r.cluster = clusterPlan.Live
+	if err != nil {
+		return err
 	}
-	return clusterPlan, err
+	a.cluster = a.clusterPlan.Live
+	for _, drift := range a.clusterPlan.Drift {
+		a.reporter.RecordDrift(drift.Ref, drift.Source, drift.Fields)
+	}
+	return nil
 }
 
 // countNodes reads the size of each pool from the control plane, because GKE does not report it. It returns nil on an error.

@@ -26,15 +26,23 @@ type destruction struct {
 	input input
 	// isExplicit is true if the user named the release, so that its absence is worth a message.
 	isExplicit bool
+	// hadResources is true if the run that is torn down declared Google Cloud resources.
+	hadResources bool
 }
 
 // RunDestroy deletes the release and, given a Cluster document, the cluster. It succeeds if they are absent.
 func RunDestroy(ctx context.Context, options Options, reporter *report.Reporter) error {
 	r, in, err := startDeletion(ctx, newSession(options, reporter), "Destroy", options.Release == "")
-	if err != nil || r.isClusterAbsent() {
+	if err == nil {
+		in.resources, err = parseResources(in)
+	}
+	if err != nil {
 		return err
 	}
-	d := destruction{r, isAnyExpiry, in, true}
+	d := destruction{run: r, shouldDestroy: isAnyExpiry, input: in, isExplicit: true}
+	if r.isClusterAbsent() {
+		return d.destroyResources(ctx)
+	}
 	if in.document == nil {
 		return d.connectAndDestroyRelease(ctx)
 	}
@@ -58,13 +66,17 @@ func startDeletion(ctx context.Context, s session, phase string, needsObjects bo
 		return nil, in, err
 	}
 	r = &run{session: s}
-	if r.target, err = s.resolveTarget(ctx, in.document); err != nil {
+	if r.target, err = resolveInputTarget(ctx, s, in); err != nil {
 		return nil, in, err
 	}
 	return r, in, readClusterForDeletion(ctx, r, phase)
 }
 
 func readClusterForDeletion(ctx context.Context, r *run, phase string) error {
+	if r.google != nil && r.name.Cluster == "" { // the run needs only a project
+		r.reporter.StartPhase(phase)
+		return nil
+	}
 	switch err := r.readCluster(ctx); {
 	case err != nil:
 		return err
@@ -91,6 +103,9 @@ func (d destruction) destroyRelease(ctx context.Context) error {
 		isAbsent := err == nil && p != nil && len(p.Steps)+len(p.Messages) == 0
 		if isAbsent && previous.Plan == nil && d.isExplicit && d.key.Name != "" {
 			d.reporter.LogWarningf(report.Source{}, d.key.GetRef(), "does not exist%s", describeSimilarReleases(ctx, d.run))
+		}
+		if err == nil && p != nil && (previous.Replan == nil || previous.Replan.Type == plan.StepLock) {
+			err = d.addResourceDeletions(ctx, p, false)
 		}
 		return proposal{Plan: p}, err
 	})

@@ -59,7 +59,7 @@ func (d destruction) destroyCluster(ctx context.Context, connectErr error) error
 		report.WarnAbout(d.reporter, err, "the cluster is deleted all the same")
 		deletion.Release = p.Steps
 		p.Steps = schedule.DeleteCluster(deletion)
-		return proposal{Plan: p}, nil
+		return proposal{Plan: p}, d.addResourceDeletions(ctx, p, true)
 	})
 	return err
 }

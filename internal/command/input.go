@@ -12,6 +12,7 @@ import (
 
 	"github.com/gkeup/gkeup/internal/chart"
 	"github.com/gkeup/gkeup/internal/gke"
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/manifest"
 	"github.com/gkeup/gkeup/internal/manifest/sops"
@@ -29,6 +30,8 @@ type input struct {
 	manifest.Set
 	// document is nil without a Cluster document. Its Name includes the inputs project_id, location and cluster_name.
 	document *gke.Document
+	// resources are the parsed Resources.
+	resources []*resource.Document
 	// charts and digests load in the background.
 	charts  *chart.Set
 	digests planner.Digests
@@ -43,9 +46,10 @@ func loadInput(ctx context.Context, s session) (input, error) {
 		return input{}, err
 	}
 	in, loadErr := loadManifests(ctx, s, files, true)
-	errs := []error{loadErr, s.validateReleaseKey()}
+	in.resources, err = parseResources(in)
+	errs := []error{loadErr, err, s.validateReleaseKey()}
 	if len(in.Charts) == 0 { // otherwise renderManifests validates them
-		errs = append(errs, validateObjects(s, in.Objects))
+		errs = append(errs, validateObjects(s, in.Objects), validateResources(s, in.resources, in.Objects))
 	}
 	if loadErr == nil && len(in.Charts) == 0 { // otherwise a dependency may be in a chart, or in a file that failed to load
 		_, err := kube.ResolveDependencies(in.Objects)

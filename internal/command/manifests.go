@@ -23,7 +23,8 @@ func renderManifests(ctx context.Context, s session, p *planner.Planner, in inpu
 	if len(renders) == 0 { // loadInput has validated the objects
 		return desired, renders, nil
 	}
-	return desired, renders, errors.Join(in.CheckImagesUsed(), validateObjects(s, desired.ListObjects(plan.Managed)))
+	objects := desired.ListObjects(plan.Managed)
+	return desired, renders, errors.Join(in.CheckImagesUsed(), validateObjects(s, objects), validateResources(s, in.resources, objects))
 }
 
 // planManifests renders and plans in. The plan may come with an error, and is then for display only.

@@ -78,6 +78,8 @@ type Target struct {
 	// Cluster is zero if the target is from a kubeconfig.
 	Cluster            gke.Name
 	HasClusterDocument bool
+	// HasResources is true if the run declares other Google Cloud resources. Cluster then has only a project if the run needs no cluster.
+	HasResources       bool
 	Namespace, Release string
 }
 

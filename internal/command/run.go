@@ -167,8 +167,9 @@ func (r *run) getPlannerOptions() planner.Options {
 func (r *run) newExecutor() execute.Executor {
 	executor := execute.Executor{
 		Reporter: r.reporter, Store: r.store, Outputs: r.newOutputs(), Wait: r.Wait, MinNodes: r.MinNodes, GetKnownNodes: r.getKnownNodes,
-		Cluster:      execute.Cluster{Client: r.google, Name: r.name, ApplyResult: r.reconciled, Timeout: r.ClusterTimeout},
-		HistoryLimit: r.HistoryLimit, Origin: storage.Origin{Actor: r.Actor, Commit: r.Commit, RunURL: r.RunURL},
+		GetGoogleClient: r.getGoogleClient,
+		Cluster:         execute.Cluster{Client: r.google, Name: r.name, ApplyResult: r.reconciled, Timeout: r.ClusterTimeout},
+		HistoryLimit:    r.HistoryLimit, Origin: storage.Origin{Actor: r.Actor, Commit: r.Commit, RunURL: r.RunURL},
 		Readiness: readiness.Options{
 			CanAddNodes: r.cluster == nil || r.cluster.CanAddNodes(), CloudInfo: diagnostics.CloudInfo(r.cluster.GetCloudInfo()),
 			StabilizationPeriod: r.StabilizationPeriod, RegisterSecret: r.reporter.RegisterSecret, Progress: r.reporter,

@@ -25,6 +25,9 @@ func RunValidate(ctx context.Context, options Options, reporter *report.Reporter
 	if in.document != nil {
 		reporter.LogInfof(in.document.Name.GetRef(), "valid")
 	}
+	if len(in.resources) > 0 {
+		reporter.LogInfof(report.Ref{}, "Valid Google Cloud documents: %d", len(in.resources))
+	}
 	reporter.LogInfof(report.Ref{}, "Valid objects: %d", len(p.Desired.Objects))
 	return nil
 }

@@ -27,7 +27,9 @@ type Executor struct {
 	// Store is nil if the control plane has not been contacted. The plan then has no step that needs it.
 	Store   *storage.Store
 	Cluster Cluster
-	Outputs Outputs
+	// GetGoogleClient returns the client for a StepReconcileResource, also if the cluster is a kubeconfig's.
+	GetGoogleClient func() (*gke.Client, error)
+	Outputs         Outputs
 	// Readiness configures the waits. The executor sets its ReleaseObjects and Progress.
 	Readiness readiness.Options
 	// Wait, MinNodes and HistoryLimit are the inputs of those names.
@@ -124,10 +126,11 @@ var handlers = map[plan.StepType]func(context.Context, stepRun) error{
 	plan.StepStartPhase: func(_ context.Context, r stepRun) error { r.Reporter.StartPhase(r.Phase); return nil },
 	plan.StepReplan:     func(context.Context, stepRun) error { return errReplan },
 
-	plan.StepReconcileCluster: reconcileCluster,
-	plan.StepRetirePools:      retirePools,
-	plan.StepCleanUpCluster:   cleanUpCluster,
-	plan.StepDeleteCluster:    deleteCluster,
+	plan.StepReconcileCluster:  reconcileCluster,
+	plan.StepReconcileResource: reconcileResource,
+	plan.StepRetirePools:       retirePools,
+	plan.StepCleanUpCluster:    cleanUpCluster,
+	plan.StepDeleteCluster:     deleteCluster,
 
 	plan.StepApply:              func(ctx context.Context, r stepRun) error { return writeObjects(ctx, r, applyObject) },
 	plan.StepPatch:              func(ctx context.Context, r stepRun) error { return writeObjects(ctx, r, patchObject) },

@@ -73,6 +73,8 @@ func (c *Client) GetCluster(ctx context.Context, name Name) (*Cluster, error) {
 	switch {
 	case client.IsNotFound(err):
 		return nil, nil
+	case client.IsServiceDisabled(err):
+		return nil, disabledAPIError{client.WrapRequestError(name.GetRef(), "read the cluster", err)}
 	case err != nil:
 		return nil, client.WrapRequestError(name.GetRef(), "read the cluster", err)
 	}

@@ -2,6 +2,7 @@ package gke
 
 import (
 	"cmp"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,14 @@ var operationConflictPattern = regexp.MustCompile(`CLUSTER_ALREADY_HAS_OPERATION
 func isOperationConflict(err error) bool {
 	return operationConflictPattern.MatchString(client.GetErrorResponse(err).Body)
 }
+
+// disabledAPIError wraps the failure of a read in a project where GKE's API is disabled.
+type disabledAPIError struct{ error }
+
+func (e disabledAPIError) Unwrap() error { return e.error }
+
+// IsAPIDisabled reports whether the cluster could not be read because GKE's API is disabled.
+func IsAPIDisabled(err error) bool { return errors.As(err, &disabledAPIError{}) }
 
 // getOperationError returns the error of a DONE operation, or nil. DONE includes failed and cancelled operations.
 func getOperationError(ref report.Ref, operation *container.Operation) error {

@@ -23,7 +23,8 @@ type chunkResult struct {
 	renderedChart *Chart // set if the text is the output of one of its templates
 
 	objects      []kube.Object
-	clusters     []*Cluster
+	clusters     []*GoogleDocument
+	resources    []*GoogleDocument
 	charts       []Chart
 	skippedHooks []skippedHook
 	secretValues []string
@@ -83,16 +84,18 @@ func (r *chunkResult) addNode(node *yaml.Node, defaultAPIVersion, defaultKind st
 		r.AddErrorf(node.Line, "write them as in apiVersion: apps/v1 and kind: Deployment", "apiVersion or kind is malformed")
 	case gvk.Group == "kustomize.config.k8s.io":
 		r.AddErrorf(node.Line, "save it as kustomization.yaml, and pass its directory", "a kustomization cannot be applied as an object")
-	case (gvk.Group == kustomize.ClusterGroup || gvk.Group == "gkeup") && r.renderedChart != nil:
+	case (gvk.Group == kustomize.ClusterGroup || gvk.Group == "gkeup" || kustomize.IsGoogleResource(gvk.Group, kind)) && r.renderedChart != nil:
 		r.AddErrorf(node.Line, "move it to a manifest", "a chart cannot render a %s document", gvk.Group)
 	case apiVersion == chartAPIVersion && kind == chartKind:
 		r.addChartDocument(node)
+	case kustomize.IsGoogleResource(gvk.Group, kind): // a record set can refer to outputs, which the run substitutes
+		r.resources = append(r.resources, &GoogleDocument{File: r.File, Node: r.substituteTree(node, kind == "ResourceRecordSet")})
 	case gvk.Group == "gkeup":
-		r.AddErrorf(node.Line, "write apiVersion: gkeup/v1 and kind: Chart", "the group gkeup has only the version v1 and the kind Chart")
+		r.AddErrorf(node.Line, "write apiVersion: gkeup/v1", "the group gkeup has only the version v1 and the kinds Chart, IAMMember and Services")
 	case gvk.Group == kustomize.ClusterGroup && kind != "Cluster":
 		r.AddErrorf(node.Line, "write kind: Cluster, and put node pools under spec.nodePools", "%s has no other kind than Cluster", gvk.Group)
 	case gvk.Group == kustomize.ClusterGroup:
-		r.clusters = append(r.clusters, &Cluster{File: r.File, Node: r.expandTree(node)})
+		r.clusters = append(r.clusters, &GoogleDocument{File: r.File, Node: r.expandTree(node)})
 	case isList(node, gvk):
 		r.addList(node, gvk)
 	case r.renderedChart == nil:
@@ -149,15 +152,20 @@ func (r *chunkResult) addList(node *yaml.Node, gvk schema.GroupVersionKind) {
 }
 
 // expandTree returns a copy of node with its variables substituted. An unknown variable is an error.
-func (r *chunkResult) expandTree(node *yaml.Node) *yaml.Node {
+func (r *chunkResult) expandTree(node *yaml.Node) *yaml.Node { return r.substituteTree(node, false) }
+
+// substituteTree is expandTree, but with allowsUnknownNames it leaves the placeholder of an unknown variable in place.
+func (r *chunkResult) substituteTree(node *yaml.Node, allowsUnknownNames bool) *yaml.Node {
 	expanded := *node
 	expanded.Anchor, expanded.Content = "", nil
 	for _, child := range node.Content {
-		expanded.Content = append(expanded.Content, r.expandTree(child))
+		expanded.Content = append(expanded.Content, r.substituteTree(child, allowsUnknownNames))
 	}
 	expansion := r.expandVariables(node.Value)
 	for _, name := range expansion.UnknownNames {
-		r.AddErrorf(node.Line, r.transformer.Vars.FormatHint(name), "${%s} has no value", name)
+		if !allowsUnknownNames {
+			r.AddErrorf(node.Line, r.transformer.Vars.FormatHint(name), "${%s} has no value", name)
+		}
 	}
 	if expanded.Value = expansion.Text; len(expansion.UsedNames) > 0 && document.IsPlain(node) {
 		if document.IsNull(&expanded) { // an empty variable must not remove its field

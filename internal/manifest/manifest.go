@@ -48,22 +48,26 @@ type Set struct {
 	// Objects are in file order, with their namespace as written.
 	Objects []kube.Object
 	// Cluster is nil if there is no Cluster document.
-	Cluster *Cluster
+	Cluster *GoogleDocument
+	// Resources are the other Google Cloud documents, in file order.
+	Resources []*GoogleDocument
 	// Charts are in file order, and are not rendered yet.
 	Charts []Chart
 
 	loader *loader
 }
 
-// Cluster is the Cluster document. Package gke validates its content.
-type Cluster struct {
+// GoogleDocument describes a cluster or another Google Cloud resource. Packages gke and resource validate its content.
+type GoogleDocument struct {
 	File string
 	// Node is a mapping without aliases, merge keys or placeholders.
 	// Plain scalars stay plain, so that the schema determines their type.
 	Node *yaml.Node
 }
 
-func (c *Cluster) getSource() report.Source { return report.Source{File: c.File, Line: c.Node.Line} }
+func (d *GoogleDocument) getSource() report.Source {
+	return report.Source{File: d.File, Line: d.Node.Line}
+}
 
 // LoadManifests reads options.Paths and returns all validation errors, joined.
 // With an error, the Set contains the documents that could be read, for further validation.
@@ -135,6 +139,7 @@ func (c *collector) addResult(result *chunkResult) {
 		c.reporter.LogInfof(hook.ref, "skipped: %s", hook.reason)
 	}
 	c.Charts = append(c.Charts, result.charts...)
+	c.Resources = append(c.Resources, result.resources...)
 	c.Objects = append(c.Objects, result.objects...)
 	for _, cluster := range result.clusters {
 		if c.Cluster = cmp.Or(c.Cluster, cluster); c.Cluster != cluster {
@@ -149,7 +154,7 @@ func (c *collector) addResult(result *chunkResult) {
 func checkEmptyPaths(paths []string, inputs []*input) (errs []error) {
 	hasManifests := map[string]bool{}
 	for _, in := range inputs {
-		if slices.ContainsFunc(in.results, func(r *chunkResult) bool { return len(r.objects)+len(r.clusters)+len(r.charts) > 0 }) {
+		if slices.ContainsFunc(in.results, func(r *chunkResult) bool { return len(r.objects)+len(r.clusters)+len(r.resources)+len(r.charts) > 0 }) {
 			for _, path := range in.matchedPaths {
 				hasManifests[path] = true
 			}

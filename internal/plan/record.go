@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -76,6 +77,8 @@ type Record struct {
 	Images map[string]string `json:"images,omitempty"`
 	// Charts are those that may have a stored state. Formats 1 and 2 have them only in Entries.
 	Charts []report.Ref `json:"charts,omitempty"`
+	// Google has what destroy needs to find the Google Cloud resources of the release.
+	Google resource.Inventory `json:"google,omitzero"`
 	// TracksHooks is true if Entries lists every declared hook. Format 1 omits those that have not run.
 	TracksHooks bool `json:"tracksHooks,omitempty"`
 }

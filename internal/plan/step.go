@@ -3,6 +3,7 @@ package plan
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -28,6 +29,9 @@ const (
 	StepCleanUpCluster StepType = "clean-up-cluster"
 	StepDeleteCluster  StepType = "delete-cluster"
 )
+
+// StepReconcileResource applies Step.Resource, which changes one Google Cloud resource other than the cluster.
+const StepReconcileResource StepType = "reconcile-resource"
 
 // The steps that write objects.
 const (
@@ -94,6 +98,7 @@ type Step struct {
 	// Changes are those of the step that no element of Plan.Objects has.
 	Changes              []report.Change
 	Phase                string
+	Resource             resource.Step
 	StateSecrets         []*unstructured.Unstructured
 	ObsoleteStateSecrets []*kube.Live
 

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/policy"
 	"github.com/gkeup/gkeup/internal/release/deletion"
@@ -26,6 +27,8 @@ type Options struct {
 	Adopt, RevertEdits, Wait bool
 	// AddonKinds are the kinds whose CRDs the cluster's add-ons install.
 	AddonKinds []schema.GroupKind
+	// Google is added to the inventory of Google Cloud resources in the record.
+	Google resource.Inventory
 	// Now is the start of a TTL.
 	Now time.Time
 }
@@ -89,6 +92,8 @@ func Build(desired plan.Desired, resolved []plan.Object, live *snapshot.Snapshot
 	assignEntries(objects, live)
 	prepareWrites(objects, live)
 	p := newPlan(desired, objects, live, expiry, states.retainedCharts)
+	p.Record.Google = live.Record.Google.Merge(options.Google)
+	p.CommittedRecord.Google = p.Record.Google
 	decisions := schedule.Release{
 		Live: live, Groups: groups, Waves: waves, Objects: objects, HelmRevisions: deletion.ListHelmRevisions(decider, desired.Charts), Pruning: pruning,
 		InitialStates: states.initial, FinalStates: states.final, AllowDelete: options.AllowDelete, Wait: options.Wait, AddonKinds: options.AddonKinds,

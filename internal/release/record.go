@@ -127,5 +127,6 @@ func compareRecords(p *plan.Plan, live *snapshot.Snapshot) (isOutdated, isDesire
 		isDesiredChanged = isDesiredChanged || !forgotten.IsRetained
 	}
 	isOutdated = isOutdated || !live.HasRecord || live.IsRecordRebuilt || !next.Expiry.Equal(stored.Expiry) || !maps.Equal(next.Images, stored.Images)
+	isOutdated = isOutdated || !next.Google.IsEqual(stored.Google)
 	return isOutdated || isDesiredChanged, isDesiredChanged
 }

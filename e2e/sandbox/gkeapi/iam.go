@@ -12,9 +12,11 @@ import (
 )
 
 var (
-	accountPathPattern = regexp.MustCompile(`^projects/[^/]+/serviceAccounts(/[^/]+)?$`)
-	poolPathPattern    = regexp.MustCompile(`^(projects/[^/]+/locations/global/workloadIdentityPools)(/[^/]+)?(/providers)?(/[^/]+)?$`)
-	accountPattern     = regexp.MustCompile(`^[a-z][-a-z0-9]{4,28}[a-z0-9]@([^.]+)\.iam\.gserviceaccount\.com$`)
+	// undocumentedFieldPattern matches a field that gcloud sends, and that the discovery document lacks.
+	undocumentedFieldPattern = regexp.MustCompile(`"enableMeshCaCompatibility": *false`)
+	accountPathPattern       = regexp.MustCompile(`^projects/[^/]+/serviceAccounts(/[^/]+)?$`)
+	poolPathPattern          = regexp.MustCompile(`^(projects/[^/]+/locations/global/workloadIdentityPools)(/[^/]+)?(/providers)?(/[^/]+)?$`)
+	accountPattern           = regexp.MustCompile(`^[a-z][-a-z0-9]{4,28}[a-z0-9]@([^.]+)\.iam\.gserviceaccount\.com$`)
 	// identityPoolPattern matches the project and the pool of a principal, or the pool of a Kubernetes service account.
 	identityPoolPattern = regexp.MustCompile(`^principal(?:Set)?://iam\.googleapis\.com/projects/([^/]+)/locations/global/workloadIdentityPools/([^/]+)/|^serviceAccount:(.+\.svc\.id\.goog)\[`)
 )
@@ -115,6 +117,7 @@ func (a *API) servePools(r resourceRequest, poolPath string, isProvider bool) (j
 	var body jsonObject
 	err := a.checkPermission(r, "iam."+collection, action)
 	if err == nil && (action == "create" || action == "update") {
+		r.body = undocumentedFieldPattern.ReplaceAll(r.body, []byte(`"mode": null`))
 		body, err = r.decodeBody(kind)
 	}
 	path := r.path

@@ -78,9 +78,9 @@ func (r resourceRequest) getAction(isCollection bool) string {
 	return cmp.Or(r.verb, map[string]string{http.MethodGet: "get", http.MethodDelete: "delete"}[r.method], "update")
 }
 
-// decodeBody validates the body as the message kind of the request's API.
+// decodeBody validates the body as the message kind of the request's API. Compute Engine ignores unknown fields, which Terraform sends.
 func (r resourceRequest) decodeBody(kind string) (jsonObject, error) {
-	return request{body: r.body}.decodeBody(r.api + "." + kind)
+	return request{body: r.body, ignoresUnknownFields: r.api == "compute"}.decodeBody(r.api + "." + kind)
 }
 
 // findVisible returns the stored resource at path, unless its creation is still propagating.

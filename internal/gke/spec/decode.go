@@ -19,7 +19,7 @@ func (s *Spec) GetName() string { return getString(s.desired, "name") }
 // Decode decodes node with the API schema and returns all validation errors.
 // The Spec is never nil; after an error it contains the valid fields.
 func Decode(file string, cluster report.Ref, node *yaml.Node) (*Spec, error) {
-	s := &Spec{Decoder: schema.Decoder{Ref: cluster, File: file}}
+	s := &Spec{Ref: cluster, File: file}
 	s.desired = s.DecodeSpec(clusterSchema, node)
 	s.validateSpec()
 	return s, s.TakeErrors()

@@ -110,13 +110,14 @@ func Get[Response any](ctx context.Context, c *Client, api API, path string) (Re
 // A read is retried after transient errors. A write is repeated only after a propagation error.
 func Send[Response any](ctx context.Context, c *Client, api API, method, path string, body schema.Message) (decoded Response, err error) {
 	var content []byte
-	ref := report.Ref{Name: api.GetService()}
+	ref, isLogged := report.Ref{Name: api.GetService()}, false
 	err = task.RetryWithBackoff(ctx, httpretry.NewBackoff(), func() (err error) {
 		content, err = c.sendOnce(ctx, api, method, path, body)
 		return err
 	}, func(err error) (bool, time.Duration) {
 		isPropagating := c.isPropagationError(path, err)
-		if isPropagating {
+		if isPropagating && !isLogged {
+			isLogged = true
 			c.Progress.LogInfof(ref, "waiting for a change to propagate: %s", GetErrorResponse(err).Message)
 		}
 		return isPropagating, 0

@@ -42,11 +42,14 @@ var errorHints = []struct{ pattern, hint string }{
 	{`BILLING_DISABLED|(?i:billing to be enabled)`, "enable billing: gcloud billing projects link PROJECT --billing-account ACCOUNT"},
 	{`\b(\w+\.googleapis\.com)/overview`, "enable the API: gcloud services enable $1 --project PROJECT"},
 	{`SERVICE_DISABLED|has not been used in project`, "enable the API that the message names: gcloud services enable API --project PROJECT"},
-	{`compute\.subnetworks\.use`, "in the Shared VPC host project, grant roles/compute.networkUser on the subnet to service-NUMBER@container-engine-robot.iam.gserviceaccount.com " +
+	{`compute\.subnetworks\.use`, "in the Shared VPC host project, grant roles/compute.networkUser on the subnet " +
+		"to service-NUMBER@container-engine-robot.iam.gserviceaccount.com " +
 		"and NUMBER@cloudservices.gserviceaccount.com, where NUMBER is that of the cluster's project"},
-	{`container\.hostServiceAgent\.use`, "in the Shared VPC host project, grant roles/container.hostServiceAgentUser to service-NUMBER@container-engine-robot.iam.gserviceaccount.com, " +
+	{`container\.hostServiceAgent\.use`, "in the Shared VPC host project, grant roles/container.hostServiceAgentUser " +
+		"to service-NUMBER@container-engine-robot.iam.gserviceaccount.com, " +
 		"where NUMBER is that of the cluster's project"},
-	{`(?i)secondary range "([^"]+)" (not found|does not exist)`, "run: gcloud compute networks subnets update SUBNET --region REGION --add-secondary-ranges $1=CIDR"},
+	{`(?i)secondary range "([^"]+)" (not found|does not exist)`,
+		"run: gcloud compute networks subnets update SUBNET --region REGION --add-secondary-ranges $1=CIDR"},
 	{`has no network named "([^"]+)"`, "set spec.network to an existing network, or run: gcloud compute networks create $1"},
 	{`Subnetwork "[^"]+" does not exist`, "run: gcloud compute networks subnets create SUBNET --network NETWORK --region REGION --range CIDR"},
 	{`Service account "([^"@]+)[^"]*" does not exist`, "run: gcloud iam service-accounts create $1"},
@@ -113,5 +116,6 @@ func SleepUntilTimeout(ctx context.Context, ref report.Ref, delay time.Duration,
 // IsServiceDisabled reports whether a request was rejected because its API is not enabled.
 func IsServiceDisabled(err error) bool {
 	response := GetErrorResponse(err)
-	return response.Code == http.StatusForbidden && (strings.Contains(response.Body, "SERVICE_DISABLED") || strings.Contains(response.Body, "accessNotConfigured"))
+	hasReason := strings.Contains(response.Body, "SERVICE_DISABLED") || strings.Contains(response.Body, "accessNotConfigured")
+	return response.Code == http.StatusForbidden && hasReason
 }

@@ -155,7 +155,9 @@ func (l *Loop[State, C]) waitBeforeRetry(ctx context.Context, call C, requestErr
 	default:
 		return client.WrapRequestError(change.Ref, call.Describe(), requestErr)
 	}
-	l.lastRejection = cmp.Or(strings.TrimSpace(response.Message), requestErr.Error())
-	l.Progress.LogInfof(change.Ref, "retrying: %s", l.lastRejection)
+	if rejection := cmp.Or(strings.TrimSpace(response.Message), requestErr.Error()); rejection != l.lastRejection {
+		l.lastRejection = rejection
+		l.Progress.LogInfof(change.Ref, "retrying: %s", rejection)
+	}
 	return client.SleepUntilTimeout(ctx, change.Ref, max(l.retryDelays.NextBackOff(), httpretry.ParseRetryAfter(response.Header)), l.lastRejection)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"path"
 	"regexp"
@@ -29,9 +30,15 @@ func ApplyStep(ctx context.Context, c *client.Client, step Step, outputs map[str
 	if err != nil || len(step.Changes) == 0 {
 		return err
 	}
-	if t, isResource := step.target.(resourceTarget); isResource && !t.isDeletion && len(t.listPlaceholders()) > 0 {
+	if step.UsesOutputs() {
+		t := step.target.(resourceTarget)
 		return t.newError("rrdatas", "check that the load balancer or the output has a value", "is not written: ${%s} is empty", t.listPlaceholders()[0])
 	}
+	return reconcileTarget(ctx, c, step)
+}
+
+func reconcileTarget(ctx context.Context, c *client.Client, step Step) error {
+	var blocker string
 	loop := reconcile.Loop[message, call]{
 		Progress: c.Progress,
 		Read:     func() (message, error) { return step.target.read(ctx, c) },
@@ -43,8 +50,13 @@ func ApplyStep(ctx context.Context, c *client.Client, step Step, outputs map[str
 			remaining, err = step.target.planCalls(live)
 			return remaining, remaining[:min(len(remaining), 1)], err
 		},
-		Execute:             func(next call) (error, error) { return executeCall(ctx, c, next) },
-		IsBlocked:           isBlocked,
+		Execute: func(next call) (error, error) { return executeCall(ctx, c, next) },
+		IsBlocked: func(err error) bool {
+			if inUsePattern.MatchString(client.GetErrorResponse(err).Body) {
+				blocker = client.GetErrorResponse(err).Message
+			}
+			return isBlocked(err)
+		},
 		MaxStaleReadCount:   maxStaleReadCount,
 		NewIneffectiveError: newIneffectiveError,
 	}
@@ -56,6 +68,10 @@ func ApplyStep(ctx context.Context, c *client.Client, step Step, outputs map[str
 		expectPropagation(c, completed)
 	}
 	c.Progress.RecordAppliedChanges(mergeChanges(loop.CompletedCalls)...)
+	if err != nil && blocker != "" && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		change, hint := step.Changes[0], "gkeup does not delete the resource that uses it: delete that, and run again"
+		return &report.Failure{Ref: change.Ref, Source: change.Source, Reason: report.TimedOut, Message: blocker, Hint: hint}
+	}
 	return err
 }
 

@@ -106,7 +106,8 @@ func (t resourceTarget) planCalls(live message) ([]call, error) {
 	case t.isDeletion:
 		return []call{t.planDeletion(live)}, nil
 	case live["state"] == "DELETED" && !t.options.isOwner(owner):
-		return nil, t.newError("", "restore it with gcloud's undelete command, or use another name", "was deleted less than 30 days ago, so its name is reserved")
+		return nil, t.newError("", "restore it with gcloud's undelete command, or use another name",
+			"was deleted less than 30 days ago, so its name is reserved")
 	case live["state"] == "DELETED":
 		return []call{t.newCall(http.MethodPost, t.getPath()+":undelete", message{}, report.Change{Action: report.Create, Content: t.spec})}, nil
 	case !exists(live):
@@ -114,7 +115,8 @@ func (t resourceTarget) planCalls(live message) ([]call, error) {
 	}
 	calls, err := t.planUpdates(live)
 	if len(calls) > 0 && owner != nil && !t.options.isOwner(owner) && !t.options.Adopt {
-		return nil, t.newError("", "change it in its owner's manifests, or set adopt", "would be changed, but another run owns it: %s", owner.formatDescription(""))
+		return nil, t.newError("", "change it in its owner's manifests, or set adopt",
+			"would be changed, but another run owns it: %s", owner.formatDescription(""))
 	}
 	return calls, err
 }
@@ -128,6 +130,9 @@ func (t resourceTarget) planCreation(live message) call {
 	body := maps.Clone(t.spec)
 	body["description"] = t.options.newMarker(t.Document).formatDescription(getString(t.spec, "description"))
 	change := report.Change{Action: report.Create, Content: t.spec, Notes: []string{t.getPath()}}
+	if data := getList[string](t.spec, "rrdatas"); data != nil {
+		change.Notes = append(change.Notes, "with the data "+strings.Join(data, ", "))
+	}
 	if t.options.IsEphemeral {
 		change.Notes = append(change.Notes, "ephemeral: the run has a ttl")
 	}
@@ -251,7 +256,8 @@ func (t resourceTarget) checkCleanupPolicies(name string, live message, change *
 	if t.options.checkDeletion(t.Ref(), false) == nil {
 		return nil
 	}
-	return t.newError(name, "add "+t.Ref().String()+" to allow_delete, or first apply cleanupPolicyDryRun: true", "the changed cleanup policies can delete images")
+	return t.newError(name, "add "+t.Ref().String()+" to allow_delete, or first apply cleanupPolicyDryRun: true",
+		"the changed cleanup policies can delete images")
 }
 
 // checkDeletion returns nil if the deletion policy permits the deletion of ref.

@@ -8,23 +8,21 @@ import (
 	"github.com/gkeup/gkeup/internal/report"
 )
 
-// planDeletions adds the steps that delete the owned resources which are not desired, each after those that refer to it.
-func (p *planner) planDeletions() {
-	deleted := p.selectDeletions()
-	// A record set is deleted first: it must not point at a released address, which another customer can get.
-	recordPhase := LastPhase
-	if p.IsDestroy {
-		recordPhase = FirstPhase
-	}
-	dependents := map[string][]string{}
-	var recordPaths []string
+// planRecordDeletions adds the steps for the record sets in deleted, and returns their paths. A record set is
+// deleted first, because it must not point at a released address, which another customer can get.
+func (p *planner) planRecordDeletions(deleted []Document) (paths []string) {
 	for _, d := range deleted {
 		if d.kind == recordKind {
-			p.addDeletionStep(d, recordPhase)
-			recordPaths = append(recordPaths, d.getPath())
+			p.addDeletionStep(d, RecordPhase)
+			paths = append(paths, d.getPath())
 		}
 	}
-	p.planRecordedGrantRemovals(deleted)
+	return paths
+}
+
+// planDeletions adds the steps for the other resources in deleted, each after those that refer to it.
+func (p *planner) planDeletions(deleted []Document) {
+	dependents := map[string][]string{}
 	for _, t := range groupGrants(p.documents, p.listAccountGrants(deleted), true) {
 		key := t.getPath() + PolicySuffix
 		p.addStep(key, Step{Phase: LastPhase, target: t, live: p.live.policies[t.getPath()]}, key)
@@ -34,7 +32,7 @@ func (p *planner) planDeletions() {
 	}
 	for _, d := range deleted {
 		if d.kind != recordKind {
-			p.addDeletionStep(d, LastPhase, slices.Concat(recordPaths, dependents[d.getPath()], dependents[d.getMember()])...)
+			p.addDeletionStep(d, LastPhase, slices.Concat(dependents[d.getPath()], dependents[d.getMember()])...)
 			for _, reference := range d.listReferences(p.live.resources[d.getPath()]) {
 				dependents[reference] = append(dependents[reference], d.getPath())
 			}
@@ -47,7 +45,7 @@ func (p *planner) addDeletionStep(d Document, phase Phase, dependencies ...strin
 	p.addStep(d.getPath(), Step{Phase: phase, target: t, live: p.live.resources[d.getPath()]}, dependencies...)
 }
 
-// getMember returns the principal of a service account, or "" for another kind.
+// getMember returns the principal of a service account in lower case, or "" for another kind.
 func (d Document) getMember() string {
 	if d.kind != accountKind {
 		return ""
@@ -65,7 +63,7 @@ func (p *planner) selectDeletions() (deleted []Document) {
 			isDesired := !p.IsDestroy && d.source != report.Source{}
 			user := p.findUser(d, usersByPath)
 			switch {
-			case isDesired || !exists(live):
+			case isDesired || !exists(live) || !p.isSelected(d):
 			case !p.isOwner(owner):
 				if d.source != (report.Source{}) {
 					p.addWarningf(d, "is retained: this run's owner did not create it")
@@ -117,8 +115,7 @@ func (p *planner) findUser(d Document, usersByPath map[string]string) string {
 // canDelete consults the deletion policy. A provisioned resource is part of its cluster, and only destroy deletes an ephemeral one.
 func (p *planner) canDelete(d Document, owner *marker) bool {
 	isEphemeral := p.IsDestroy && p.IsEphemeral && owner.isEphemeral
-	cluster := report.Ref{Kind: "Cluster", Name: path.Base(p.Owner.Cluster)}
-	return p.checkDeletion(d.Ref(), isEphemeral) == nil || p.IsDestroy && owner.isProvisioned && p.checkDeletion(cluster, false) == nil
+	return p.checkDeletion(d.Ref(), isEphemeral) == nil || p.IsDestroy && owner.isProvisioned && p.checkDeletion(p.getClusterRef(), false) == nil
 }
 
 // listAccountGrants returns the declared and provisioned grants of the accounts in deleted. Google would retain them, marked as deleted.
@@ -148,9 +145,6 @@ func isResourceDeleted(grant Grant, deleted []Document) bool {
 
 // planRecordedGrantRemovals adds the steps that remove the grants in the stored inventory, and a warning for each other that remains.
 func (p *planner) planRecordedGrantRemovals(deleted []Document) {
-	if !p.IsDestroy {
-		return
-	}
 	var removed []Grant
 	for _, t := range groupGrants(p.documents, Inventory{Grants: p.listDeclaredGrants()}.Merge(p.Options.Inventory).Grants, true) {
 		for _, grant := range t.grants {
@@ -168,6 +162,8 @@ func (p *planner) planRecordedGrantRemovals(deleted []Document) {
 			}
 		}
 	}
+	remaining := slices.DeleteFunc(slices.Clone(p.Options.Inventory.Grants), func(grant Grant) bool { return slices.Contains(removed, grant) })
+	p.Plan.Inventory = Inventory{p.Options.Inventory.Projects, remaining}
 	for _, t := range groupGrants(p.documents, removed, true) {
 		p.addStep(t.getPath()+PolicySuffix, Step{Phase: MiddlePhase, target: t, live: p.live.policies[t.getPath()]})
 	}

@@ -182,7 +182,7 @@ func (d *Document) validateMessage(parent schema.Field, m message, path string) 
 // Validate returns the errors between documents. outputNames are the outputs that a record set can use.
 // project is that of the documents without metadata.project, or "" if it is not known.
 func Validate(documents []*Document, project string, outputNames []string) error {
-	resolved, err := resolveDocuments(documents, cmp.Or(project, "default-project"))
+	resolved, err := resolveDocuments(documents, cmp.Or(project, "unknown"))
 	errs := []error{err}
 	for _, d := range resolved {
 		for _, name := range d.listPlaceholders() {
@@ -212,7 +212,7 @@ func resolveDocuments(documents []*Document, project string) (resolved []Documen
 	for _, original := range documents {
 		d := *original
 		if d.project = cmp.Or(d.project, project); !projectPattern.MatchString(d.project) {
-			errs = append(errs, d.newError("", "set metadata.project or project_id", "the project is %q, but must be an ID, not a number", d.project))
+			errs = append(errs, d.newError("", "set metadata.project or project_id", "needs the ID of a project, not its number; the project is %q", d.project))
 		}
 		d.spec = d.normalizeMessage(castOrZero[message](schema.CopySettable(d.getRootField(), d.spec)))
 		if first, isDuplicate := sourcesByPath[d.getPath()]; isDuplicate {

@@ -8,7 +8,7 @@ import (
 func TestValidate_NamesTheLineAndTheCause(t *testing.T) {
 	const member, record = "IAMMember name: a | roles: [roles/viewer], ", "ResourceRecordSet name: a, zone: z | name: a.example.com, "
 	for text, expected := range map[string]string{
-		"Netwrok name: a":                                    `r.yaml:1: "Netwrok" is not a supported kind`,
+		"Networks name: a":                                   `r.yaml:1: "Networks" is not a supported kind`,
 		"Network name: A/../b":                               `metadata.name is "A/../b", but must match`,
 		"Network name: a, location: us-east1":                "metadata.location is not a field of a Network document",
 		"Network name: a, project: 123":                      `metadata.project is "123"`,

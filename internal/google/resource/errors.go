@@ -27,7 +27,7 @@ func getCause(err error) error {
 
 // getFirstFailure returns the first of the errors that err joins.
 func getFirstFailure(err error) error {
-	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined { //nolint:errorlint // Only the outermost error is split.
+	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined {
 		return joined.Unwrap()[0]
 	}
 	return err

@@ -92,7 +92,7 @@ func (c planCase) assertPlan(t *testing.T) {
 		}
 	}
 	for _, warning := range plan.Warnings {
-		actual = append(actual, "warn "+warning.String()+": "+warning.Message)
+		actual = append(actual, "warn "+warning.Ref.String()+": "+warning.Text)
 	}
 	if err != nil {
 		actual = nil

@@ -24,7 +24,7 @@ type liveState struct {
 	// services and serviceTargets are indexed by project. A project is not in services if its APIs cannot be read.
 	services       map[string]message
 	serviceTargets map[string]*servicesTarget
-	warnings       []report.Failure
+	warnings       []report.LogEntry
 }
 
 // isDisabled reports whether api is known to be disabled in the project of resourcePath.
@@ -177,7 +177,7 @@ func listScopes(documents []Document, options Options) (scopes []scope) {
 	for _, d := range documents {
 		projects = append(projects, d.project)
 	}
-	if options.Project != "" {
+	if projectPattern.MatchString(options.Project) {
 		projects = append(projects, options.Project)
 	}
 	slices.Sort(projects)
@@ -214,7 +214,10 @@ func (r *reader) listScope(ctx context.Context, s scope) error {
 	case code != http.StatusForbidden:
 		return failure
 	case s.kind.isNamedIn(r.AllowDelete):
-		r.withLock(func() { r.warnings = append(r.warnings, report.ListFailures(failure)...) })
+		denial := report.ListFailures(failure)[0]
+		r.withLock(func() {
+			r.warnings = append(r.warnings, report.LogEntry{Ref: denial.Ref, Text: denial.Message + "; " + denial.Hint, Warning: true})
+		})
 	}
 	return nil
 }

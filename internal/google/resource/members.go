@@ -59,7 +59,8 @@ func (d *Document) validateMember() {
 		addErrorf("member", "", "is %q, but must be IAMServiceAccount/NAME, or a principal such as group:EMAIL or serviceAccount:EMAIL", member)
 	}
 	if path := getString(d.spec, "resource"); path != "" && !documentRefPattern.MatchString(path) && findPolicyKind(path).pattern == nil {
-		addErrorf("resource", "", "is %q, but must be IAMServiceAccount/NAME, Repository/NAME, or the path of a project, service account, repository or secret", path)
+		addErrorf("resource", "",
+			"is %q, but must be IAMServiceAccount/NAME, Repository/NAME, or the path of a project, service account, repository or secret", path)
 	}
 	for index, role := range getList[string](d.spec, "roles") {
 		if !rolePattern.MatchString(role) {
@@ -231,7 +232,8 @@ func (t policyTarget) planCalls(live message) ([]call, error) {
 		return nil, nil
 	}
 	k := findPolicyKind(t.getPath())
-	return []call{{api: k.api, method: http.MethodPost, path: t.getPath() + ":setIamPolicy", body: message{"policy": policy}, changes: changes, role: k.writeRole}}, nil
+	body := message{"policy": policy}
+	return []call{{api: k.api, method: http.MethodPost, path: t.getPath() + ":setIamPolicy", body: body, changes: changes, role: k.writeRole}}, nil
 }
 
 func (g Grant) describe() string {

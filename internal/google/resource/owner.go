@@ -79,5 +79,5 @@ func (o Options) isOwner(m *marker) bool {
 	case m.isProvisioned:
 		return o.ManagesCluster
 	}
-	return m.Release == o.Owner.Release || o.IsDestroy && o.ManagesCluster
+	return m.Release == o.Owner.Release || o.IsDestroy && o.ManagesCluster && m.Cluster != ""
 }

@@ -27,6 +27,8 @@ type Options struct {
 	// Adopt permits updates of a resource that has another owner.
 	Adopt       bool
 	AllowDelete policy.Patterns
+	// IsSelected, if set, reports whether the inputs only and skip select a document.
+	IsSelected func(report.Ref) bool
 	// ClusterReferences are the paths of the network and subnetwork, and the node service accounts, of a cluster that remains.
 	ClusterReferences []string
 	// Inventory is what earlier runs stored. Only IsDestroy reads it.
@@ -51,20 +53,30 @@ func (i Inventory) Merge(other Inventory) Inventory {
 	return merged
 }
 
+// IsEqual reports whether i and other have the same elements in the same order.
+func (i Inventory) IsEqual(other Inventory) bool {
+	return slices.Equal(i.Projects, other.Projects) && slices.Equal(i.Grants, other.Grants)
+}
+
 // Phase places a step relative to the cluster and the workloads, which are created in that order and deleted in reverse.
 type Phase int
 
-// The phases of a run. In the MiddlePhase, the cluster and the release's record exist, and the new workloads do not.
+// The phases of a run.
 const (
+	// FirstPhase precedes the creation of the cluster.
 	FirstPhase Phase = iota
+	// In the MiddlePhase, the cluster and the release's record exist, and the workloads are not written yet, or are already deleted.
 	MiddlePhase
+	// In the RecordPhase, the workloads are running: it follows a rollout, and precedes all other deletions.
+	RecordPhase
+	// LastPhase follows all other steps.
 	LastPhase
 )
 
 // Step reconciles one resource, one IAM policy, or the APIs of one project.
 type Step struct {
 	Phase Phase
-	// After has the indexes in Plan.Steps of the earlier steps that this one follows.
+	// After has the indexes in Plan.Steps of the earlier steps that this one follows, besides those of earlier phases.
 	After []int
 	// Changes is empty only for a record set that matches the current outputs, which the run can still change.
 	Changes []report.Change
@@ -75,11 +87,10 @@ type Step struct {
 
 // Plan is the set of changes to Google Cloud resources.
 type Plan struct {
-	// Steps are sorted by phase.
 	Steps []Step
-	// Inventory is what the release should add to its stored one before the MiddlePhase.
+	// Inventory is what the release should add to its stored one before the MiddlePhase or, with IsDestroy, what remains of that.
 	Inventory Inventory
-	Warnings  []report.Failure
+	Warnings  []report.LogEntry
 	// IsClusterAPIDisabled is true if GKE's API is disabled in Options.Project, which then has no cluster.
 	IsClusterAPIDisabled bool
 }
@@ -105,11 +116,17 @@ func (p Plan) ExpandOutputs(outputs map[string]string) (Plan, error) {
 	return p, errors.Join(errs...)
 }
 
-func (s Step) expandOutputs(outputs map[string]string) (Step, error) {
+// UsesOutputs reports whether s writes a record set that refers to outputs.
+func (s Step) UsesOutputs() bool {
 	t, isResource := s.target.(resourceTarget)
-	if !isResource || t.isDeletion || len(t.listPlaceholders()) == 0 {
+	return isResource && !t.isDeletion && len(t.listPlaceholders()) > 0
+}
+
+func (s Step) expandOutputs(outputs map[string]string) (Step, error) {
+	if !s.UsesOutputs() {
 		return s, nil
 	}
+	t := s.target.(resourceTarget)
 	t.Document = t.expandOutputs(outputs)
 	calls, err := t.planCalls(s.live)
 	s.target, s.Changes = t, mergeChanges(calls)
@@ -145,21 +162,23 @@ type planner struct {
 func buildPlan(documents []Document, live *liveState, options Options) (Plan, error) {
 	p := &planner{Options: options, live: live, documents: documents, stepsByPath: map[string]int{}}
 	p.Warnings, p.IsClusterAPIDisabled = live.warnings, live.isDisabled("projects/"+options.Project, client.Container)
-	if !options.IsDestroy {
+	deleted := p.selectDeletions()
+	deletedRecords := p.planRecordDeletions(deleted)
+	if options.IsDestroy {
+		p.planRecordedGrantRemovals(deleted)
+	} else {
 		p.planServices()
-		p.planResources(FirstPhase)
+		p.planResources(deletedRecords)
 		p.planGrants()
-		p.planResources(LastPhase)
 	}
-	p.planDeletions()
+	p.planDeletions(deleted)
 	return p.Plan, errors.Join(p.errs...)
 }
 
 // addStep adds a step, unless t has no changes. The step follows those of the paths in dependencies.
 func (p *planner) addStep(key string, step Step, dependencies ...string) {
 	calls, err := step.target.planCalls(step.live)
-	t, isResource := step.target.(resourceTarget)
-	if isResource && !t.isDeletion && len(t.listPlaceholders()) > 0 {
+	if step.UsesOutputs() {
 		err = nil // ExpandOutputs determines whether there is a change to reject.
 	} else if len(calls) == 0 {
 		p.errs = append(p.errs, err)
@@ -175,10 +194,26 @@ func (p *planner) addStep(key string, step Step, dependencies ...string) {
 }
 
 func (p *planner) addWarningf(d Document, format string, args ...any) {
-	p.Warnings = append(p.Warnings, report.Failure{Ref: d.Ref(), Source: d.source, Message: fmt.Sprintf(format, args...)})
+	p.Warnings = append(p.Warnings, report.LogEntry{Ref: d.Ref(), Source: d.source, Text: fmt.Sprintf(format, args...), Warning: true})
+}
+
+// isSelected reports whether the run may write d. A provisioned resource is selected with its cluster.
+func (p *planner) isSelected(d Document) bool {
+	ref := d.Ref()
+	if d.isProvisioned {
+		ref = p.getClusterRef()
+	}
+	return p.IsSelected == nil || p.IsSelected(ref)
+}
+
+func (p *planner) getClusterRef() report.Ref {
+	return report.Ref{Kind: "Cluster", Name: path.Base(p.Owner.Cluster)}
 }
 
 func (p *planner) planServices() {
+	if !slices.ContainsFunc(p.documents, p.isSelected) {
+		return
+	}
 	for _, project := range getSortedKeys(p.live.serviceTargets) {
 		if live := p.live.services[project]; live != nil {
 			p.addStep(project, Step{target: *p.live.serviceTargets[project], live: live})
@@ -186,16 +221,19 @@ func (p *planner) planServices() {
 	}
 }
 
-// planResources adds the steps of phase. Record sets are written last, so that they point at an app that is running.
-func (p *planner) planResources(phase Phase) {
+// planResources adds a step for each document that differs. A record set follows deletedRecords, one of which can have its name.
+func (p *planner) planResources(deletedRecords []string) {
 	for _, k := range resourceKinds {
 		for _, d := range p.documents {
-			if d.kind != k || (k == recordKind) != (phase == LastPhase) {
+			if d.kind != k || !p.isSelected(d) {
 				continue
 			}
 			live := p.live.resources[d.getPath()]
-			step := Step{Phase: phase, target: resourceTarget{Document: d, options: p.Options}, live: live}
-			p.addStep(d.getPath(), step, append(d.listReferences(d.spec), d.project)...)
+			step, dependencies := Step{target: resourceTarget{Document: d, options: p.Options}, live: live}, append(d.listReferences(d.spec), d.project)
+			if k == recordKind {
+				step.Phase, dependencies = RecordPhase, deletedRecords
+			}
+			p.addStep(d.getPath(), step, dependencies...)
 			p.Plan.Inventory = p.Plan.Inventory.Merge(Inventory{Projects: []string{d.project}})
 			p.warnAboutUndeclaredEntries(d, live)
 		}
@@ -212,83 +250,6 @@ func (p *planner) warnAboutUndeclaredEntries(d Document, live message) {
 			}
 		}
 	}
-}
-
-// planGrants adds one step for each policy and phase. The Workload Identity pool of a project exists only after its first cluster,
-// and a grant is recorded before it is added, unless the cluster can need it.
-func (p *planner) planGrants() {
-	for _, phase := range []Phase{FirstPhase, MiddlePhase} {
-		grants := slices.DeleteFunc(p.listDeclaredGrants(), func(g Grant) bool {
-			isForCluster := strings.HasPrefix(g.Member, "serviceAccount:") && !strings.Contains(g.Member, ".svc.id.goog[")
-			return isForCluster != (phase == FirstPhase)
-		})
-		for _, t := range groupGrants(p.documents, grants, false) {
-			live, dependencies := p.live.policies[t.getPath()], []string{t.getPath(), getProject(t.getPath()), t.getPath() + PolicySuffix}
-			if _, isCreated := p.stepsByPath[t.getPath()]; live == nil && !isCreated && !p.live.isDisabled(t.getPath(), findPolicyKind(t.getPath()).api) {
-				p.errs = append(p.errs, t.getDocument().newError("", "correct spec.resource, or declare it", "%s does not exist", t.getPath()))
-			}
-			for _, grant := range t.grants {
-				account, isDeclared := p.findMemberDocument(grant.Member)
-				if isDeclared {
-					dependencies = append(dependencies, account.getPath())
-				}
-				if !grant.isInPolicy(live) && !p.isOwnedAccount(account) {
-					p.Plan.Inventory = p.Plan.Inventory.Merge(Inventory{Grants: []Grant{grant}})
-				}
-			}
-			p.addStep(t.getPath()+PolicySuffix, Step{Phase: phase, target: t, live: live}, dependencies...)
-		}
-	}
-}
-
-// isOwnedAccount reports whether d is a service account that this run's owner created or will create. Its grants are removed with it.
-func (p *planner) isOwnedAccount(d Document) bool {
-	if d.kind != accountKind {
-		return false
-	}
-	live := p.live.resources[d.getPath()]
-	return live == nil || p.isOwner(getMarker(live))
-}
-
-// findMemberDocument returns the declared service account or pool that member depends on.
-func (p *planner) findMemberDocument(member string) (Document, bool) {
-	principal := principalPattern.FindStringSubmatch(member)
-	for _, d := range p.documents {
-		if d.kind == accountKind && strings.EqualFold(member, "serviceAccount:"+path.Base(d.getPath())) || d.kind == poolKind && principal != nil && principal[2] == d.name {
-			return d, true
-		}
-	}
-	return Document{}, false
-}
-
-// listDeclaredGrants returns the grants of all IAMMember documents. In a federated principal, a project's number replaces its ID.
-func (p *planner) listDeclaredGrants() (grants []Grant) {
-	for _, d := range p.documents {
-		for _, grant := range d.listGrants() {
-			if match := principalPattern.FindStringSubmatch(grant.Member); match != nil && p.live.services[match[1]] != nil {
-				grant.Member = strings.Replace(grant.Member, "/projects/"+match[1], "/projects/"+getString(p.live.services[match[1]], projectNumberField), 1)
-			}
-			grants = append(grants, grant)
-		}
-	}
-	return grants
-}
-
-// groupGrants returns one target for each resource of grants.
-func groupGrants(documents []Document, grants []Grant, isRemoval bool) (targets []policyTarget) {
-	sources, grantsByPath := map[string]report.Source{}, map[string][]Grant{}
-	for _, d := range documents {
-		if d.kind == memberKind {
-			sources[d.name] = d.source
-		}
-	}
-	for _, grant := range grants {
-		grantsByPath[grant.Resource] = append(grantsByPath[grant.Resource], grant)
-	}
-	for _, resourcePath := range getSortedKeys(grantsByPath) {
-		targets = append(targets, policyTarget{grantsByPath[resourcePath], isRemoval, sources})
-	}
-	return targets
 }
 
 // PolicySuffix turns the path of a resource into a key for its IAM policy.

@@ -31,9 +31,9 @@ func TestBuildPlan_Creations(t *testing.T) {
 				"0 [] POST global/networks {autoCreateSubnetworks:false,description:[gkeup cluster=acme/us-east1/shop release=web/app ephemeral],name:shop}",
 				"0 [0] POST regions/us-east1/subnetworks {description:[gkeup cluster=acme/us-east1/shop release=web/app ephemeral],ipCidrRange:10.0.0.0/20,name:nodes,network:global/networks/shop}",
 				"0 [] POST serviceAccounts {accountId:worker,serviceAccount:{description:[gkeup cluster=acme/us-east1/shop release=web/app ephemeral]}}",
-				"0 [2] POST projects/acme:setIamPolicy {policy:{bindings:[{members:[serviceAccount:worker@],role:roles/viewer}],etag:e,version:3}}",
 				"2 [] POST managedZones/main/changes {additions:[{name:www.example.com.,rrdatas:[192.0.2.1],ttl:300,type:A}," +
 					"{name:_gkeup-a.www.example.com.,rrdatas:[www [gkeup cluster=acme/us-east1/shop release=web/app ephemeral]],ttl:300,type:TXT}]}",
+				"0 [2] POST projects/acme:setIamPolicy {policy:{bindings:[{members:[serviceAccount:worker@],role:roles/viewer}],etag:e,version:3}}",
 			}},
 		{name: "Workload Identity follows the cluster", documents: []string{"IAMMember name: a | member: 'serviceAccount:acme.svc.id.goog[n/a]', roles: [roles/viewer]"},
 			live:     map[string]string{PolicySuffix: "etag: e"},
@@ -105,7 +105,7 @@ func TestBuildPlan_Deletions(t *testing.T) {
 	groupGrant := Grant{Name: "a", Resource: "projects/acme", Member: "user:a@example.com", Role: "roles/viewer"}
 	assertPlans(t, []planCase{
 		{name: "reverse order", documents: network, options: ephemeralDestroy, live: map[string]string{networkPath: ephemeral, subnetworkPath: liveSubnetwork + ", " + ephemeral},
-			expected: []string{"2 [] DELETE " + subnetworkPath, "2 [0] DELETE " + networkPath}},
+			expected: []string{"3 [] DELETE " + subnetworkPath, "3 [0] DELETE " + networkPath}},
 		{name: "a wildcard", documents: network, options: destroy, allowDelete: "Network/shop */*",
 			live: map[string]string{networkPath: owned, subnetworkPath: liveSubnetwork + ", " + owned}, expected: []string{
 				"warn Subnetwork/nodes: is retained; to delete it, add Subnetwork/nodes to allow_delete", "warn Network/shop: is retained: Subnetwork/nodes uses it",
@@ -120,7 +120,7 @@ func TestBuildPlan_Deletions(t *testing.T) {
 			expected: []string{"warn IAMServiceAccount/worker: is retained: the cluster uses it", "warn Router/r: is retained: the cluster uses it"}},
 		{name: "an account after its grants", documents: []string{accountDocument, workerGrant}, options: ephemeralDestroy,
 			live: map[string]string{accountPath: ephemeral, PolicySuffix: "etag: e, bindings: [" + workerBinding + "]"}, expected: []string{
-				"2 [] POST projects/acme:setIamPolicy {policy:{bindings:[{members:[user:a@example.com],role:roles/viewer}],etag:e,version:3}}", "2 [0] DELETE serviceAccounts/worker@",
+				"3 [] POST projects/acme:setIamPolicy {policy:{bindings:[{members:[user:a@example.com],role:roles/viewer}],etag:e,version:3}}", "3 [0] DELETE serviceAccounts/worker@",
 			}},
 		{name: "an unrecorded grant", documents: []string{"IAMMember name: a | member: 'user:a@example.com', roles: [roles/viewer]"}, options: ephemeralDestroy, allowDelete: "IAMMember/a",
 			live: map[string]string{PolicySuffix: "bindings: [" + workerBinding + "]"}, expected: []string{

@@ -127,7 +127,8 @@ func (d Document) checkZone(ctx context.Context, c *client.Client) error {
 	zone, err := client.Get[struct{ DNSName string }](ctx, c, client.DNS, d.getZonePath())
 	switch {
 	case client.IsNotFound(err):
-		return d.newError("", "metadata.zone is the name of an existing zone: gcloud dns managed-zones list --project "+d.project, "%s does not exist", d.getZonePath())
+		return d.newError("", "metadata.zone is the name of an existing zone: gcloud dns managed-zones list --project "+d.project,
+			"%s does not exist", d.getZonePath())
 	case err == nil && !strings.HasSuffix("."+getString(d.spec, "name"), "."+zone.DNSName):
 		return d.newError("name", "", "spec.name is %s, but the zone %s serves %s", d.spec["name"], d.parent, zone.DNSName)
 	}

@@ -30,7 +30,7 @@ func collectServices(documents []Document, clusterProject string) map[string]*se
 	targets := map[string]*servicesTarget{}
 	addServices := func(d Document, project string, services ...string) {
 		if targets[project] == nil {
-			targets[project] = &servicesTarget{Document: Document{kind: servicesKind, name: project, project: project, source: d.source}}
+			targets[project] = &servicesTarget{kind: servicesKind, name: project, project: project, source: d.source}
 		}
 		if d.kind == servicesKind {
 			targets[project].Document = d

@@ -77,7 +77,7 @@ func applyTransformers(k *types.Kustomization, objects []*fastObject) error {
 		}
 	}
 	for _, object := range objects {
-		if object.gvk.Group == ClusterGroup { // the Cluster document has no namespace or labels
+		if object.gvk.Group == ClusterGroup || IsGoogleResource(object.gvk.Group, object.gvk.Kind) { // these have no namespace or labels
 			continue
 		}
 		if k.Namespace != "" {

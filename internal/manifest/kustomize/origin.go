@@ -17,6 +17,15 @@ import (
 // ClusterGroup is the API group of the Cluster document.
 const ClusterGroup = "container.googleapis.com"
 
+// IsGoogleResource reports whether a document of group and kind describes a Google Cloud resource other than a cluster.
+func IsGoogleResource(group, kind string) bool {
+	switch group {
+	case "compute.googleapis.com", "iam.googleapis.com", "artifactregistry.googleapis.com", "dns.googleapis.com":
+		return true
+	}
+	return group == "gkeup" && (kind == "IAMMember" || kind == "Services")
+}
+
 type originKey struct{ path, kind string }
 
 // originCandidate is a document or a generator from which an object can originate.
@@ -51,7 +60,7 @@ func (b *builder) addResource(built *resource.Resource) error {
 	file, source := b.findOrigin(cmp.Or(origin, &resource.Origin{}), root)
 	walkAligned(root, source, source, func(node, _, nearest *yaml.Node) { node.Line = nearest.Line })
 	walkAligned(root, built.YNode(), built.YNode(), restoreScalarStyle)
-	if built.GetGvk().Group == ClusterGroup {
+	if gvk := built.GetGvk(); gvk.Group == ClusterGroup || IsGoogleResource(gvk.Group, gvk.Kind) {
 		removeAddedMetadata(root, source)
 	}
 	if origin != nil && origin.ConfiguredBy.Kind == "SecretGenerator" {
@@ -75,7 +84,7 @@ func restoreScalarStyle(node, original, _ *yaml.Node) {
 	}
 }
 
-// removeAddedMetadata removes from the Cluster document the metadata that kustomize adds to every object.
+// removeAddedMetadata removes from a Google Cloud document the metadata that kustomize adds to every object.
 func removeAddedMetadata(cluster, source *yaml.Node) {
 	for _, field := range []string{"namespace", "labels", "annotations"} {
 		if metadata := document.FindNode(cluster, "metadata"); metadata != nil && document.FindNode(source, "metadata", field) == nil {
