@@ -82,10 +82,13 @@ func planResources(ctx context.Context, r *run, documents []*resource.Document, 
 	return resource.PlanResources(ctx, google.Client, documents, options)
 }
 
+// allowsResourceDeletion reports whether allow_delete names a Google Cloud kind. With a kubeconfig, such a kind is a custom resource.
+func allowsResourceDeletion(r *run) bool { return r.google != nil && resource.IsNamedIn(r.AllowDelete) }
+
 // planDesiredResources sets a.resources. It sends no request if neither the manifests nor allow_delete have such a kind.
 func (a *application) planDesiredResources(ctx context.Context) error {
 	documents := a.input.listResources()
-	if len(documents) == 0 && !resource.IsNamedIn(a.AllowDelete) {
+	if len(documents) == 0 && !allowsResourceDeletion(a.run) {
 		return nil
 	}
 	previousInventory := a.resources.Inventory
@@ -126,7 +129,7 @@ func (d destruction) addResourceDeletions(ctx context.Context, p *plan.Plan, del
 	}
 	documents := d.input.listResources()
 	mayHaveResources := d.hadResources || len(documents)+len(record.Google.Projects) > 0 || deletesCluster && d.cluster.HasResources()
-	if !mayHaveResources && !resource.IsNamedIn(d.AllowDelete) {
+	if !mayHaveResources && !allowsResourceDeletion(d.run) {
 		return nil
 	}
 	options := resource.Options{IsDestroy: true, ManagesCluster: deletesCluster, Inventory: record.Google, IsEphemeral: isEphemeral(record.Expiry)}
