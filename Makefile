@@ -60,7 +60,7 @@ charts: build tools
 node: build tools
 	@scripts/node-guest.sh
 	cd e2e && go test -c -tags node -o ../bin/node.test .
-	cd e2e && unshare --net sh -c 'ip link set lo up && exec ../bin/node.test -test.v -test.timeout 1h -test.parallel 3 -test.run TestNode'
+	cd e2e && unshare --net sh -c 'ip link set lo up && exec ../bin/node.test -test.v -test.timeout 1h -test.parallel 2 -test.run TestNode'
 
 peers: build tools
 	@scripts/tools.sh peers

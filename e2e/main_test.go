@@ -19,7 +19,7 @@ import (
 )
 
 // pollTimeout limits pollUntil. It is far longer than any condition needs, so that tests pass on a busy machine.
-const pollTimeout = 2 * time.Minute
+var pollTimeout = 2 * time.Minute
 
 var (
 	repoDir, _ = filepath.Abs("..") // go test has just entered the working directory

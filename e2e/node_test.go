@@ -5,6 +5,7 @@ package e2e
 import (
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -17,6 +18,7 @@ var portableScenarios = []string{"containers", "crash", "log-masking", "missing-
 
 // TestNode replaces the simulated nodes of the shared cluster with a real one. make node runs it.
 func TestNode(t *testing.T) {
+	commandTimeout, pollTimeout = 9*time.Minute, 5*time.Minute // an emulated node on a busy machine needs minutes to start a pod
 	cluster := must(startSharedCluster())(t)
 	cluster.Kubelet.SetPools(nil)
 	imageDir := filepath.Join(toolsDir, "..", "guest")

@@ -17,7 +17,7 @@ import (
 )
 
 // commandTimeout limits one command. It is well below gkeup's default timeout, so a run that does not fail early fails the test.
-const commandTimeout = 4 * time.Minute
+var commandTimeout = 4 * time.Minute
 
 // scriptProcess is a program that a scenario has started.
 type scriptProcess struct {

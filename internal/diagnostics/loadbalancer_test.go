@@ -16,12 +16,13 @@ func formatAge(age time.Duration) string { return time.Now().Add(-age).UTC().For
 // newEvent returns an event of the object named web that first occurred firstAge ago, and last occurred lastAge ago.
 func newEvent(t *testing.T, kind, fields string, firstAge, lastAge time.Duration) *unstructured.Unstructured {
 	t.Helper()
-	return parseObject(t, "v1", "Event", fmt.Sprintf("involvedObject: {kind: %s, name: web, fieldPath: 'spec.containers{app}'}, firstTimestamp: '%s', lastTimestamp: '%s', %s",
-		kind, formatAge(firstAge), formatAge(lastAge), fields))
+	const format = "involvedObject: {kind: %s, name: web, fieldPath: 'spec.containers{app}'}, firstTimestamp: '%s', lastTimestamp: '%s', %s"
+	return parseObject(t, "v1", "Event", fmt.Sprintf(format, kind, formatAge(firstAge), formatAge(lastAge), fields))
 }
 
 func TestDiagnoseObject_ReadsSyncResultOfLoadBalancer(t *testing.T) {
-	const translate, failed, ensured = "type: Warning, reason: Translate", "type: Warning, reason: SyncLoadBalancerFailed", "type: Normal, reason: EnsuredLoadBalancer"
+	const translate, failed = "type: Warning, reason: Translate", "type: Warning, reason: SyncLoadBalancerFailed"
+	ensured := newEvent(t, "Service", "type: Normal, reason: EnsuredLoadBalancer", 0, 0)
 	type result struct{ isRejected, isTerminal, isSynced bool }
 	content := "metadata: {name: web, managedFields: [{manager: gkeup, time: '" + formatAge(10*time.Minute) + "'}]}, " +
 		"spec: {type: LoadBalancer}, status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}"
@@ -37,7 +38,7 @@ func TestDiagnoseObject_ReadsSyncResultOfLoadBalancer(t *testing.T) {
 		"warning is not repeated":   {ingress, events{newEvent(t, "Ingress", translate, 5*time.Minute, 4*time.Minute)}, result{}},
 		"next retry is not due":     {ingress, events{newEvent(t, "Ingress", translate, 9*time.Minute, 4*time.Minute)}, result{true, true, false}},
 		"failed sync of a Service":  {service, events{newEvent(t, "Service", failed, 0, 0)}, result{true, false, false}},
-		"success after the failure": {service, events{newEvent(t, "Service", failed, 0, 5*time.Second), newEvent(t, "Service", ensured, 0, 0)}, result{isSynced: true}},
+		"success after the failure": {service, events{newEvent(t, "Service", failed, 0, 5*time.Second), ensured}, result{isSynced: true}},
 	} {
 		diagnosis := NewSnapshot(test.events).DiagnoseObject(test.object)
 		if actual := (result{diagnosis.ContradictsReady, diagnosis.TerminalAfter != 0, diagnosis.IsSynced}); actual != test.expected {
@@ -58,8 +59,10 @@ func TestDiagnoseObject_LivenessFailureLastsUntilNextProbe(t *testing.T) {
 }
 
 func TestDiagnoseObject_ComputeClassIsNotTerminal(t *testing.T) {
-	const affinity = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: " + computeClassLabel + "}]}]}}}"
-	for spec, expected := range map[string]bool{"nodeSelector: {disk: ssd}": true, "nodeSelector: {" + computeClassLabel + ": autopilot}": false, affinity: false} {
+	const affinity = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
+		"{nodeSelectorTerms: [{matchExpressions: [{key: " + computeClassLabel + "}]}]}}}"
+	const selector = "nodeSelector: {" + computeClassLabel + ": autopilot}"
+	for spec, expected := range map[string]bool{"nodeSelector: {disk: ssd}": true, selector: false, affinity: false} {
 		pod := parseObject(t, "v1", "Pod", "spec: {"+spec+"}, status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}")
 		if actual := NewSnapshot(nil).DiagnoseObject(pod).TerminalAfter != 0; actual != expected {
 			t.Errorf("%s: terminal = %t, expected %t", spec, actual, expected)

@@ -80,7 +80,8 @@ func CheckAppliedObject(planned *unstructured.Unstructured, applied *kube.Live, 
 
 func newConflictFailure(applied *kube.Live, message string) error {
 	failure := applied.NewFailure(ReasonConflict, "%s", message)
-	failure.Hint = "if the change was intended, make it in the manifests; to restore the manifests, run again with revert_edits; if a controller made it, list the field in the annotation gkeup/ignore-fields"
+	failure.Hint = "if the change was intended, make it in the manifests; to restore the manifests, run again with revert_edits; " +
+		"if a controller made it, list the field in the annotation gkeup/ignore-fields"
 	return failure
 }
 

@@ -33,7 +33,8 @@ func computeCustomStatus(object *unstructured.Unstructured) Status {
 	switch {
 	case object.GetDeletionTimestamp() != nil:
 		return newInProgressStatus("it is being deleted")
-	case status.State == Unchecked && strings.HasSuffix(kube.GetGroupKind(object).Group, ".cnrm.cloud.google.com"): // every Config Connector kind reports its health
+	case status.State == Unchecked && strings.HasSuffix(kube.GetGroupKind(object).Group, ".cnrm.cloud.google.com"):
+		// Every Config Connector kind reports its health.
 		return computeConditionStatus(object, "Ready", "True")
 	}
 	return status

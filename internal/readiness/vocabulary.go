@@ -12,7 +12,7 @@ import (
 // The words that operators use in the types of conditions and in phases. No entry is specific to one operator.
 var (
 	// healthyWords and achievedWords name a condition that must be true, or a final phase. startedWords name only a phase.
-	healthyWords  = strings.Fields("ready healthy ok green")
+	healthyWords  = strings.Fields("ready health healthy ok green")
 	achievedWords = strings.Fields(`available synced reconciled accepted admitted attached programmed established valid
 		succeeded success successful installed deployed provisioned applied resolved`)
 	startedWords = strings.Fields("running active bound complete completed online")

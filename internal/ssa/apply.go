@@ -131,8 +131,7 @@ func (r Request) addOutlineToPatch(patch map[string]any) map[string]any {
 	if patch == nil {
 		return nil
 	}
-	object := r.getApplyObject()
-	return withOutline(&unstructured.Unstructured{Object: patch}, kube.GetAnnotation(object, OutlineAnnotation), kube.GetAnnotation(object, SharedFieldsAnnotation)).Object
+	return copyOutline(r.getApplyObject(), &unstructured.Unstructured{Object: patch}).Object
 }
 
 // patchWithRetry sends the merge patch that createPatch returns for the live object, unless it is nil, with the resource version

@@ -1,5 +1,7 @@
 package ssa
 
+import "reflect"
+
 // versions are the states of one node of an object. Each is nil if the node is absent from it.
 type versions struct {
 	desired, live any
@@ -66,8 +68,13 @@ func (m atomicMerge) mergeItems(node versions) []any {
 	isAdded := func(liveIndex int) bool { return m.keepsItems && outlines[liveIndex] == nil }
 	pairs := pairItems(asList(createOutline(desired)), asList(createOutline(live)), func(desiredIndex, liveIndex, commonCount int) bool {
 		desiredName, liveName := getItemName(desired[desiredIndex]), getItemName(live[liveIndex])
-		isRenamed := desiredName != liveName && desiredName != "" && liveName != ""
-		return !isAdded(liveIndex) && !isRenamed && (commonCount > 0 || desiredIndex == liveIndex)
+		switch {
+		case desiredName != "" && liveName != "":
+			return desiredName == liveName
+		case isAdded(liveIndex):
+			return reflect.DeepEqual(desired[desiredIndex], live[liveIndex])
+		}
+		return commonCount > 0 || desiredIndex == liveIndex
 	})
 	isPaired := map[int]bool{}
 	for _, liveIndex := range pairs {

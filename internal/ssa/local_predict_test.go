@@ -57,7 +57,8 @@ func TestPredictWithoutDryRun(t *testing.T) {
 			liveEdits: []string{"app:1", "app:2", "f:image: {}", ""}, isDesiredApplied: true, expected: []string{container + ".image"},
 		},
 		"overwritten zero value": {
-			liveEdits: []string{"hostname: b", "hostname: b\n  hostNetwork: true", "f:hostNetwork: {}", ""}, isDesiredApplied: true, expected: []string{"spec.hostNetwork"},
+			liveEdits:        []string{"hostname: b", "hostname: b\n  hostNetwork: true", "f:hostNetwork: {}", ""},
+			isDesiredApplied: true, expected: []string{"spec.hostNetwork"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

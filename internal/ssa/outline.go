@@ -151,9 +151,9 @@ func findItemOutlines(items []any, outline any) []any {
 	return found
 }
 
-// pairItems maps indexes of patterns to distinct indexes of candidates; both lists are outlines. A pattern gets the smallest candidate
-// that has all its scalars or, failing that, the one with the most of them among those for which acceptsPartialMatch returns true.
-func pairItems(patterns, candidates []any, acceptsPartialMatch func(patternIndex, candidateIndex, commonCount int) bool) map[int]int {
+// pairItems maps indexes of patterns to distinct indexes of candidates; both lists are outlines. Among the candidates
+// for which canPair returns true, a pattern gets the smallest that has all its scalars or, failing that, the one with the most of them.
+func pairItems(patterns, candidates []any, canPair func(patternIndex, candidateIndex, commonCount int) bool) map[int]int {
 	pairs, unpaired := map[int]int{}, map[int]map[string]bool{}
 	for index, candidate := range candidates {
 		unpaired[index] = collectScalars(map[string]bool{}, "", candidate)
@@ -168,7 +168,7 @@ func pairItems(patterns, candidates []any, acceptsPartialMatch func(patternIndex
 			for index, candidate := range unpaired {
 				commonCount := countMembers(scalars, candidate)
 				rank := []int{-commonCount, len(candidate), index}
-				isAccepted := commonCount == len(scalars) || isPartial && acceptsPartialMatch(patternIndex, index, commonCount)
+				isAccepted := (isPartial || commonCount == len(scalars)) && canPair(patternIndex, index, commonCount)
 				if isAccepted && (best == nil || slices.Compare(rank, best) < 0) {
 					best = rank
 				}

@@ -34,8 +34,7 @@ type Prediction struct {
 // getDryRunObject is getApplyObject with no precondition, and with the outline of Live, which is never a difference.
 // It declares the live spec.replicas until Apply has given up their ownership.
 func (r Request) getDryRunObject() *unstructured.Unstructured {
-	object := resolveSharedFields(r.Desired, r.Live).desired
-	object = withOutline(object, kube.GetAnnotation(r.Live, OutlineAnnotation), kube.GetAnnotation(r.Live, SharedFieldsAnnotation))
+	object := copyOutline(r.Live, resolveSharedFields(r.Desired, r.Live).desired)
 	switch {
 	case !r.KeepReplicas:
 		return object

@@ -198,16 +198,19 @@ func (r *sharedFieldResolver) resolveAtomicValue(node sharedNode) any {
 	return merged
 }
 
-// extractDeclared returns the identity of live and its values of fields, without a controller's additions to atomic values.
+// extractDeclared returns the identity of live and its values of fields. Of each atomic value
+// that is shared with a controller, whoever owns it, it has the part that the last apply declared.
 func extractDeclared(live *unstructured.Unstructured, fields *fieldpath.Set) *unstructured.Unstructured {
-	extracted := omitOutline(extractObject(live, fields))
-	r := newSharedFieldResolver(extracted, live)
-	r.root.ignored, r.root.applied = nil, fields
+	r := newSharedFieldResolver(omitOutline(extractObject(live, fields)), live)
+	r.root.ignored, r.root.applied = nil, r.root.all
 	r.mergeAtomicValue = func(node sharedNode, isShared bool) any {
-		if isShared && node.outline != nil {
-			return selectOutlinedValues(node.desired, node.outline)
+		switch {
+		case !isShared, r.root.outline == nil, countChildren(node.live) == 0:
+			return node.desired
+		case node.outline == nil:
+			return nil
 		}
-		return node.desired
+		return selectOutlinedValues(node.live, node.outline)
 	}
 	return r.resolveObject().desired
 }
@@ -226,6 +229,11 @@ func withOutline(object *unstructured.Unstructured, outline, sharedPaths string)
 		}
 	}
 	return object
+}
+
+// copyOutline returns target with the two annotations of source.
+func copyOutline(source, target *unstructured.Unstructured) *unstructured.Unstructured {
+	return withOutline(target, kube.GetAnnotation(source, OutlineAnnotation), kube.GetAnnotation(source, SharedFieldsAnnotation))
 }
 
 func omitOutline(object *unstructured.Unstructured) *unstructured.Unstructured {

@@ -33,26 +33,28 @@ func TestResolveSharedFields_MergesAtomicValue(t *testing.T) {
 		header   = "{header: x, backends: [{name: canary}]}"
 		omitted  = "null"
 	)
-	changePath := strings.NewReplacer("/a", "/b").Replace
+	moved, movedWeighted := strings.Replace(rule, "/a", "/b", 1), strings.Replace(weighted, "/a", "/b", 1)
+	formatList := func(items ...string) string { return "[" + strings.Join(items, ", ") + "]" }
 	for name, test := range map[string]struct{ previous, live, desired, expected string }{
-		"added fields":                {"[" + rule + "]", "[" + weighted + "]", "[" + rule + "]", omitted},
-		"added fields, changed item":  {"[" + rule + "]", "[" + weighted + "]", "[" + changePath(rule) + "]", "[" + changePath(weighted) + "]"},
-		"added fields, inserted item": {"[" + rule + "]", "[" + weighted + "]", "[" + changePath(rule) + ", " + rule + "]", "[" + changePath(rule) + ", " + weighted + "]"},
-		"added item":                  {"[" + rule + "]", "[" + header + ", " + rule + "]", "[" + changePath(rule) + "]", "[" + header + ", " + changePath(rule) + "]"},
-		"added item is declared":      {"[a]", "[a, b]", "[b, a]", "[b, a]"},
-		"removed item":                {"[{path: /c}, " + rule + "]", "[{path: /c, weight: 1}, " + weighted + "]", "[" + rule + "]", "[" + weighted + "]"},
-		"extended item":               {"[{key: a}]", "[{key: a}, {key: gpu}]", "[{key: a, effect: x}]", "[{key: a, effect: x}, {key: gpu}]"},
-		"replaced scalar item":        {"[a, b]", "[a, c]", "[a, b]", "[a, b]"},
-		"removed key":                 {"{app: a, tier: b}", "{app: a, tier: b, hash: c}", "{app: a}", "{app: a, hash: c}"},
-		"overwritten key":             {"{app: a}", "{app: b, hash: c}", "{app: a}", "{app: a, hash: c}"},
-		"overwritten key is released": {"{app: a, weight: 100}", "{app: a, weight: 95}", "{app: a}", omitted},
-		"no longer declared":          {"[a]", "[a, b]", "null", "[b]"},
-		"placeholder":                 {"''", "filled", "''", omitted},
-		"nested placeholder":          {"[{name: a, token: ''}]", "[{name: a, token: x}]", "[{name: a, token: ''}]", omitted},
-		"empty list":                  {"[]", "[a]", "[]", omitted},
-		"overwritten scalar":          {"a", "b", "a", "a"},
-		"no outline, added fields":    {"", "[" + weighted + "]", "[" + rule + "]", omitted},
-		"no outline, removed item":    {"", "[{path: /c}, " + weighted + "]", "[" + rule + "]", "[" + weighted + "]"},
+		"added fields":                   {formatList(rule), formatList(weighted), formatList(rule), omitted},
+		"added fields, changed item":     {formatList(rule), formatList(weighted), formatList(moved), formatList(movedWeighted)},
+		"added fields, inserted item":    {formatList(rule), formatList(weighted), formatList(moved, rule), formatList(moved, weighted)},
+		"added item":                     {formatList(rule), formatList(header, rule), formatList(moved), formatList(header, moved)},
+		"added item is declared":         {"[a]", "[a, b]", "[b, a]", "[b, a]"},
+		"part of added item is declared": {"[]", "[{key: a, op: b}]", "[{op: b}]", "[{op: b}, {key: a, op: b}]"},
+		"removed item":                   {"[{path: /c}, " + rule + "]", "[{path: /c, weight: 1}, " + weighted + "]", formatList(rule), formatList(weighted)},
+		"extended item":                  {"[{key: a}]", "[{key: a}, {key: gpu}]", "[{key: a, effect: x}]", "[{key: a, effect: x}, {key: gpu}]"},
+		"replaced scalar item":           {"[a, b]", "[a, c]", "[a, b]", "[a, b]"},
+		"removed key":                    {"{app: a, tier: b}", "{app: a, tier: b, hash: c}", "{app: a}", "{app: a, hash: c}"},
+		"overwritten key":                {"{app: a}", "{app: b, hash: c}", "{app: a}", "{app: a, hash: c}"},
+		"overwritten key is released":    {"{app: a, weight: 100}", "{app: a, weight: 95}", "{app: a}", omitted},
+		"no longer declared":             {"[a]", "[a, b]", "null", "[b]"},
+		"placeholder":                    {"''", "filled", "''", omitted},
+		"nested placeholder":             {"[{name: a, token: ''}]", "[{name: a, token: x}]", "[{name: a, token: ''}]", omitted},
+		"empty list":                     {"[]", "[a]", "[]", omitted},
+		"overwritten scalar":             {"a", "b", "a", "a"},
+		"no outline, added fields":       {"", formatList(weighted), formatList(rule), omitted},
+		"no outline, removed item":       {"", "[{path: /c}, " + weighted + "]", formatList(rule), formatList(weighted)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			desired := Normalize(parseWidget(t, "", test.desired))
@@ -74,7 +76,7 @@ func TestResolveSharedFields_KeepsIgnoredFields(t *testing.T) {
 	for path, test := range map[string]struct{ live, desired, expected string }{
 		"spec.value":              {"[a]", "[b]", "null"},
 		"spec.value[*].weight":    {"[{name: a, weight: 95}]", "[{name: a, weight: 100}, {name: b, weight: 0}]", "[{name: a, weight: 95}, {name: b, weight: 0}]"},
-		"spec.value[b].weight":    {"[{name: a, weight: 95}, {name: b, weight: 5}]", "[{name: a, weight: 1}, {name: b}]", "[{name: a, weight: 1}, {name: b, weight: 5}]"},
+		"spec.value[b].weight":    {"[{name: a, weight: 9}, {name: b, weight: 5}]", "[{name: a}, {name: b}]", "[{name: a}, {name: b, weight: 5}]"},
 		"spec.value[0].weight":    {"[{port: 1}]", "[{port: 2, weight: 1}]", "[{port: 2}]"},
 		`spec.value["a.b/c"], .x`: {"{a.b/c: 1, d: 1}", "{d: 2}", "{a.b/c: 1, d: 2}"},
 	} {
@@ -106,6 +108,7 @@ func TestExtractPrevious_OmitsAdditionsOfController(t *testing.T) {
 	before := parseLiveWidget(t, "[{name: a}]", "operator", "[{name: a, weight: 5}, {name: b}]")
 	after := parseWidget(t, "managedFields: [{manager: gkeup, operation: Apply, fieldsV1: {f:spec: {f:value: {}}}}]", "[]")
 	assertEqual(t, parseWidget(t, "", "[{name: a}]"), ExtractPrevious(before, after))
+	assertEqual(t, parseWidget(t, "", "[{name: a}]"), ExtractPrevious(before, before)) // the apply has left the value to the controller
 }
 
 func TestEncodeOutline_SelectsAtomicValuesOfBuiltInKind(t *testing.T) {

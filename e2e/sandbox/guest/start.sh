@@ -51,4 +51,4 @@ END
 containerd --log-level warn &
 until [ -S /run/containerd/containerd.sock ]; do sleep 1; done
 kube-proxy --kubeconfig /node/kubeconfig --conntrack-max-per-core 0 &
-exec kubelet --config /node/kubelet.yaml --kubeconfig /node/kubeconfig --node-ip 10.0.2.15
+exec kubelet --config /node/kubelet.yaml --kubeconfig /node/kubeconfig --node-ip 10.0.2.15 --housekeeping-interval 1m
