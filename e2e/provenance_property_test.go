@@ -165,7 +165,9 @@ func TestPropertyOutputIsIndependentOfSecrets(t *testing.T) {
 			}
 			twins.rotateSecrets(t, random)
 			result := twins.runAndCompare(t, "apply", "-f", "chart", "--values=values.yaml", "--secrets=PHRASE", "--regenerate=Chart/app", "--rollback")
-			expectedText := map[string]string{"in-template": "cannot use", "in-server": "Invalid value", "in-container": "rejected ", "none": fmt.Sprint("visible-", step)}[failure]
+			expectedText := map[string]string{
+				"in-template": "cannot use", "in-server": "Invalid value", "in-container": "rejected ", "none": fmt.Sprint("visible-", step),
+			}[failure]
 			if result.OK != (failure == "none") || !strings.Contains(result.Log, expectedText) || !strings.Contains(result.Log, "***") {
 				t.Fatalf("step %d with the failure %s: expected %q and a masked value, actual:\n%s\n%s", step, failure, expectedText, result.Log, templates)
 			}

@@ -73,7 +73,8 @@ func TestRender_RejectsAnEditThatReplacesAValue(t *testing.T) {
 
 // The state was stored by commit 268c256 for these lines.
 func TestRender_KeepsValuesOfTheFirstRelease(t *testing.T) {
-	const password, token, admin = "password: {{ randAlphaNum 16 | b64enc }}", "token: {{ randAlphaNum 16 | lower | b64enc }}", "admin: {{ randAlphaNum 16 | b64enc }}"
+	const password, token = "password: {{ randAlphaNum 16 | b64enc }}", "token: {{ randAlphaNum 16 | lower | b64enc }}"
+	const admin = "admin: {{ randAlphaNum 16 | b64enc }}"
 	formatTemplates := func(lines ...string) map[string]string {
 		return map[string]string{"secret.yaml": strings.Replace(formatSecret(lines...)["secret.yaml"], "stringData", "data", 1)}
 	}

@@ -198,7 +198,7 @@ func (g *generator) replayOrCall(in invocation) (json.RawMessage, error) {
 			return nil, fmt.Errorf("the result is larger than the limit of %d MiB", maxGeneratedBytes>>20)
 		}
 		returned := in.function.Call(in.arguments)
-		if err, isError := returned[len(returned)-1].Interface().(error); isError {
+		if err, isError := reflect.TypeAssert[error](returned[len(returned)-1]); isError {
 			return nil, err
 		}
 		value = encodeJSON(returned[0].Interface())

@@ -5,7 +5,9 @@ import (
 	"hash/fnv"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -22,11 +24,10 @@ const (
 )
 
 var (
-	// sitePattern matches an action that may generate a value, itself or in a template whose name it captures.
-	sitePattern = regexp.MustCompile(`(?:^|[\s(|=])(?:(?:include|template|block)\b\s*("[^"]*")?|tpl|rand[A-Z]|gen[A-Z]|uuidv4|bcrypt|htpasswd|encryptAES|shuffle|ago)`)
+	// siteKeywords occur in each action that may generate a value, itself or in another template.
+	siteKeywords = []string{"include", "template", "block", "tpl", "rand", "gen", "uuidv4", "bcrypt", "htpasswd", "encryptAES", "shuffle", "ago"}
 	// variablePattern matches the first variable that an action declares, and the comma after a loop's key.
-	variablePattern        = regexp.MustCompile(`^(?:range\s+)?(\$\w+)\s*(,|:?=)`)
-	nonAlphanumericPattern = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	variablePattern = regexp.MustCompile(`^(?:range\s+)?(\$\w+)\s*(,|:?=)`)
 )
 
 // instrumentTemplates inserts calls into the templates of current and its subcharts, because a template function
@@ -47,7 +48,7 @@ type action struct {
 	precedingText, text string
 	// body starts at the first word of text.
 	body string
-	// site identifies an action that sitePattern matches within its file. It is "" for another action.
+	// site identifies an action with one of siteKeywords within its file. It is "" for another action.
 	site string
 }
 
@@ -56,6 +57,21 @@ func (a action) isComment() bool { return strings.HasPrefix(a.body, "/*") }
 func (a action) hasKeyword(keyword string) bool {
 	rest, found := strings.CutPrefix(a.body, keyword)
 	return found && strings.IndexAny(rest, " \t\r\n(\"`}") == 0
+}
+
+func (a action) mayGenerateValue() bool {
+	return !a.isComment() && slices.ContainsFunc(siteKeywords, func(keyword string) bool { return strings.Contains(a.body, keyword) })
+}
+
+// getLabel returns the letters and digits before a in its line and of the variable that it declares, and the name of the template that it includes.
+func (a action) getLabel() string {
+	text := a.precedingText[strings.LastIndexByte(a.precedingText, '\n')+1:]
+	if strings.HasPrefix(a.body, "$") {
+		text += variablePattern.FindString(a.body)
+	}
+	_, rest, _ := strings.Cut(a.body, `include "`)
+	included, _, _ := strings.Cut(rest, `"`)
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }), "") + " " + included
 }
 
 // instrumentText returns the text of the file at filePath with a scope for the file, each named template and each loop iteration.
@@ -105,16 +121,15 @@ func isBodyEmpty(actions []action) bool {
 	return true
 }
 
-// assignSites sets the site of actions from what edits elsewhere in the file leave unchanged: the text before the action in its
-// line, its variable, and the names of its own and of the called template. Equal ones are told apart by their position.
+// assignSites sets the site of actions from what edits elsewhere in the file leave unchanged: the
+// label and the enclosing template. Equal ones are told apart by their position, so any edit of them changes all.
 func assignSites(actions []action) {
 	indexesByLabel, definition := map[string][]int{}, ""
 	for i, a := range actions {
 		if a.hasKeyword("define") {
 			definition = strings.TrimRight(a.body, " -}")
-		} else if match := sitePattern.FindStringSubmatch(a.body); match != nil && !a.isComment() {
-			line := a.precedingText[strings.LastIndexByte(a.precedingText, '\n')+1:]
-			label := definition + match[1] + nonAlphanumericPattern.ReplaceAllString(line+variablePattern.FindString(a.body), "")
+		} else if a.mayGenerateValue() {
+			label := definition + a.getLabel()
 			indexesByLabel[label] = append(indexesByLabel[label], i)
 		}
 	}

@@ -20,7 +20,7 @@ func (a *assignment) migrateOrdinalValues(ctx context.Context, pins []pin) (map[
 		for _, key := range a.current.ordinalKeys[c] {
 			delete(unused, key)
 		}
-		if isRandom(c.Signature) {
+		if isRandom(c.Signature) && a.sources[c] == nil {
 			calls, hasNewCall = append(calls, c), hasNewCall || a.isNew(c)
 		}
 	}

@@ -46,7 +46,8 @@ func TestRender_MarksAValueThatBecomesSecret(t *testing.T) {
 }
 
 func TestRender_RendersOnceInANoOpRun(t *testing.T) {
-	chart, err := loadTestChart(t, map[string]string{"templates/config.yaml": configMapHeader + "  token: x{{ uuidv4 }}{{ .Values.counter.Add 1 | and false }}"}, "")
+	const data = "  token: x{{ uuidv4 }}{{ .Values.counter.Add 1 | and false }}"
+	chart, err := loadTestChart(t, map[string]string{"templates/config.yaml": configMapHeader + data}, "")
 	assertNoError(t, err)
 	chart.tree.Values = map[string]any{"counter": renderCounter{}}
 	installed, err := renderTestChart(t, chart, "", RenderOptions{})

@@ -1,13 +1,17 @@
 package chart
 
-import "testing"
+import (
+	"maps"
+	"testing"
+)
 
 func TestRender_RejectsPatchThatMatchesInNoRevision(t *testing.T) {
-	templates := map[string]string{"a.yaml": "{{ if .Release.IsInstall }}" + configMapHeader + "  a: rendered{{ end }}", "b.yaml": formatSecret("b: x")["secret.yaml"]}
+	templates := formatSecret("b: x")
+	templates["a.yaml"] = "{{ if .Release.IsInstall }}" + configMapHeader + "  a: rendered{{ end }}"
 	in := &installation{spec: "  patches: [{patch: {kind: ConfigMap, metadata: {name: app}, data: {a: patched}}}]"}
 	assertEqual(t, "patched", in.apply(t, templates)["app.a"])
 
-	templates["b.yaml"] = formatSecret("b: z")["secret.yaml"]
+	maps.Copy(templates, formatSecret("b: z"))
 	assertEqual(t, map[string]string{"db.b": "z"}, in.apply(t, templates))
 
 	delete(templates, "a.yaml")

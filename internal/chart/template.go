@@ -37,7 +37,8 @@ func (r renderer) executeTemplates(ctx context.Context, input renderInput) (*out
 	if err != nil {
 		return nil, c.newFailure("", "cannot merge the values: %v", err)
 	}
-	current := &output{renderInput: input, values: map[call]results{}, ordinalKeys: map[call][]string{}, lookups: lookupView{}, hasSecretInput: c.secretPaths != ""}
+	current := &output{renderInput: input, values: map[call]results{}, ordinalKeys: map[call][]string{}, lookups: lookupView{}}
+	current.hasSecretInput = c.secretPaths != ""
 	texts, err := r.runEngine(ctx, current, values)
 	if errors.Is(err, errAbandoned) {
 		return nil, err

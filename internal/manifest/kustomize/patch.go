@@ -69,7 +69,9 @@ func NewPatch(content any, target *PatchTarget, options PatchOptions) (*Patch, e
 }
 
 func newExactTarget(patch *resource.Resource) *PatchTarget {
-	return &PatchTarget{Group: regexp.QuoteMeta(patch.GetGvk().Group), Kind: patch.GetKind(), Name: regexp.QuoteMeta(patch.GetName()), Namespace: patch.GetNamespace()}
+	return &PatchTarget{
+		Group: regexp.QuoteMeta(patch.GetGvk().Group), Kind: patch.GetKind(), Name: regexp.QuoteMeta(patch.GetName()), Namespace: patch.GetNamespace(),
+	}
 }
 
 func (p *Patch) setTarget(target *PatchTarget) error {
