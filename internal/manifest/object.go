@@ -47,6 +47,9 @@ func (r *chunkResult) addObject(node *yaml.Node, gvk schema.GroupVersionKind) {
 	if c.isSecret {
 		c.finishSecret(node, object)
 	}
+	if gvk.GroupKind() == kube.CRD {
+		internSchemas(content)
+	}
 	c.addImpliedAnnotations(object)
 	c.checkSize(object)
 
