@@ -24,9 +24,9 @@ const (
 // PlaceholderPattern matches ${NAME}.
 var PlaceholderPattern = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
 
-// CheckSecretPlaceholders returns an error for each field of desired in which a ${NAME} would replace a value of live: a variable
+// CheckPlaceholders returns an error for each field of desired in which a ${NAME} would replace a value of live: a variable
 // that is missing from the inputs would overwrite it. It returns nil for a nil live, and if desired opts out with CheckVariablesAnnotation.
-func CheckSecretPlaceholders(desired Object, live *unstructured.Unstructured) error {
+func CheckPlaceholders(desired Object, live *unstructured.Unstructured) error {
 	if live == nil || GetAnnotation(desired.Unstructured, CheckVariablesAnnotation) == "false" {
 		return nil
 	}

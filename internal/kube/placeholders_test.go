@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-func TestCheckSecretPlaceholders_RejectsOnlyNewPlaceholdersInLiveKeys(t *testing.T) {
+func TestCheckPlaceholders_RejectsOnlyNewPlaceholdersInLiveKeys(t *testing.T) {
 	newSecret := func(key, value string) *unstructured.Unstructured {
 		data := map[string]any{key: base64.StdEncoding.EncodeToString([]byte(value))}
 		return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "data": data}}
@@ -27,14 +27,14 @@ func TestCheckSecretPlaceholders_RejectsOnlyNewPlaceholdersInLiveKeys(t *testing
 		"no placeholder":         {newSecret("env", "PASSWORD=$PW"), newSecret("env", "hunter2"), false},
 		"annotation":             {optedOut, newSecret("env", "hunter2"), false},
 	} {
-		err := CheckSecretPlaceholders(Object{Unstructured: testCase.desired}, testCase.live)
+		err := CheckPlaceholders(Object{Unstructured: testCase.desired}, testCase.live)
 		if (err != nil) != testCase.isRejected || err != nil && !strings.Contains(err.Error(), "data.env: the variable PW has no value") {
 			t.Errorf("%s: expected rejection: %t, actual error: %v", name, testCase.isRejected, err)
 		}
 	}
 }
 
-func TestCheckSecretPlaceholders_RejectsOmittedVariableInAnyKind(t *testing.T) {
+func TestCheckPlaceholders_RejectsOmittedVariableInAnyKind(t *testing.T) {
 	newWidget := func(values ...string) *unstructured.Unstructured {
 		var items []any
 		for _, value := range values {
@@ -56,7 +56,7 @@ func TestCheckSecretPlaceholders_RejectsOmittedVariableInAnyKind(t *testing.T) {
 		"placeholder of a chart": {"${POD_NAME}", "web", false},
 	} {
 		desired := Object{Unstructured: newWidget("A=" + testCase.desired), UnknownVariables: []string{"PW"}}
-		err := CheckSecretPlaceholders(desired, newWidget("B=other", "A="+testCase.live))
+		err := CheckPlaceholders(desired, newWidget("B=other", "A="+testCase.live))
 		if (err != nil) != testCase.isRejected || err != nil && !strings.Contains(err.Error(), "env[A].value: the variable PW has no value") {
 			t.Errorf("%s: expected rejection: %t, actual error: %v", name, testCase.isRejected, err)
 		}

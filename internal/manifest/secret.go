@@ -27,7 +27,7 @@ func (c *converter) finishSecret(node *yaml.Node, secret kube.Object) {
 }
 
 // checkSecretFields rejects an invalid key of secret, and a one-line value with an unknown variable.
-// A value of several lines can be a script, so only kube.CheckSecretPlaceholders rejects it.
+// A value of several lines can be a script, so only kube.CheckPlaceholders rejects it.
 func (c *converter) checkSecretFields(secret *yaml.Node) {
 	for _, field := range []string{"data", "stringData"} {
 		for key, value := range document.IterateFields(document.FindNode(secret, field)) {

@@ -32,7 +32,7 @@ func CheckOwnership(objects []*plan.Object, key storage.Key, options Options) {
 		case object.ID.GroupKind == kube.Namespace:
 			object.SetAnnotation(storage.CreatedByAnnotation, key.GetLabelValue())
 		}
-		if err := kube.CheckSecretPlaceholders(object.Desired, object.LiveContent()); err != nil {
+		if err := kube.CheckPlaceholders(object.Desired, object.LiveContent()); err != nil {
 			object.Failures = append(object.Failures, err)
 		}
 	}
