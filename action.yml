@@ -88,7 +88,7 @@ inputs:
     description: "If the run fails, restore the workloads that it changed."
     default: "false"
   revision:
-    description: "The revision to restore. Default: the newest successful revision before the current one."
+    description: "The revision to restore, by default the newest successful one before the current one; or the revision whose changes `history` prints."
   history_limit:
     description: "The number of revisions that a release keeps, at most 100. `0` stores none."
     default: "10"
@@ -136,6 +136,8 @@ outputs:
     description: "Every load balancer, as JSON: `[{kind, namespace, name, ip, hostname}]`."
   changed:
     description: "`true` if the run changed anything, or the plan is not empty; otherwise `false`."
+  images:
+    description: "The images that the input `images` has set, with their digests. Pass it to that input to deploy the same build elsewhere."
   revision:
     description: "The number of the release's current revision."
   plan_digest:

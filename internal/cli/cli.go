@@ -109,13 +109,25 @@ func (c *commandLine) runInvocation(cmd *cobra.Command, from caller, usageErr er
 	c.exitCode = r.runAndPublish(cmd.Context(), errors.Join(usageErr, r.parseInputs(c.flags)))
 }
 
+// foreignFlagHints names the equivalents of flags of Helm and kubectl.
+var foreignFlagHints = map[string]string{
+	"set":                 "; write ${NAME} in the values and give --vars NAME=VALUE, or give a file with --values",
+	"set-string":          "; write \"${NAME}\" in the values and give --vars NAME=VALUE, or give a file with --values",
+	"atomic":              "; use --rollback",
+	"rollback-on-failure": "; use --rollback",
+	"install":             "; apply installs a release that does not exist",
+	"create-namespace":    "; apply creates the namespace if it does not exist",
+	"prune":               "; apply prunes if --release is given",
+	"kube-context":        "; use --context",
+}
+
 // handleFlagError parses the flags after the invalid one, to find the output format and any other errors.
 func (c *commandLine) handleFlagError(cmd *cobra.Command, err error) error {
 	suggestion := ""
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
 		var names []string
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-		suggestion = cmp.Or(formatSuggestion("--"+unknown.GetSpecifiedName(), names), "; "+cmd.CommandPath()+" --help lists the flags")
+		suggestion = cmp.Or(foreignFlagHints[unknown.GetSpecifiedName()], formatSuggestion("--"+unknown.GetSpecifiedName(), names), "; "+cmd.CommandPath()+" --help lists the flags")
 	}
 	clear(c.flags)
 	cmd.Flags().ParseErrorsAllowlist.UnknownFlags = true

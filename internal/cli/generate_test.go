@@ -23,6 +23,7 @@ var fixedOutputs = []templateEntry{
 	{Name: "lb_hostname", Help: "That load balancer's host name, if it has one."},
 	{Name: "load_balancers", Help: "Every load balancer, as JSON: `[{kind, namespace, name, ip, hostname}]`."},
 	{Name: "changed", Help: "`true` if the run changed anything, or the plan is not empty; otherwise `false`."},
+	{Name: "images", Help: "The images that the input `images` has set, with their digests. Pass it to that input to deploy the same build elsewhere."},
 	{Name: "revision", Help: "The number of the release's current revision."},
 	{Name: "plan_digest", Help: "The digest of the plan that `plan` printed, for the input `plan_digest` of `apply`."},
 	{Name: "cluster_name", Help: "The GKE cluster's name."},

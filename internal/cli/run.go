@@ -97,7 +97,7 @@ func (r *invocation) publishResult(ctx context.Context, title string, runErr err
 
 func (r *invocation) newView() report.View {
 	terminal := &report.Terminal{Stdout: r.process.Stdout, Stderr: r.process.Stderr, Format: report.FormatText}
-	terminal.PlanFormat = report.PlanFormat{Verbose: r.Verbose, LimitCreates: !r.Verbose}
+	terminal.Verbose = r.Verbose
 	if r.format == "json" {
 		terminal.Format = nil
 	} else if definition, isKnown := findCommand(r.command); isKnown {

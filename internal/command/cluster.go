@@ -71,7 +71,7 @@ func (a *application) planCluster(ctx context.Context) (err error) {
 		AllowDelete: a.AllowDelete, TTL: a.TTL, HasResources: len(a.input.listResources()) > 0, IsAPIDisabled: a.resources.IsClusterAPIDisabled,
 		ContainsSecret: func(text string) bool { return a.reporter.ContainsValue(text, report.SecretInput) },
 		CountNodes: func(ctx context.Context, cluster *gke.Cluster) map[string]int {
-			return countNodes(ctx, &run{session: a.session, target: target{google: a.google, cluster: cluster}})
+			return countNodes(ctx, &run{session: a.session, google: a.google, cluster: cluster})
 		},
 	})
 	if err != nil {

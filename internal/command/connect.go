@@ -54,9 +54,12 @@ func (r *run) connect(ctx context.Context) error {
 	var store *storage.Store
 	var opening sync.WaitGroup
 	opening.Go(func() {
-		if r.isReadOnly {
+		switch {
+		case r.isReadOnly:
 			store, err = storage.OpenReadOnly(connectCtx, client, r.key)
-		} else {
+		case r.DryRun:
+			store, err = storage.OpenForPlan(connectCtx, client, r.key)
+		default:
 			store, err = storage.Open(connectCtx, client, r.key, r.LockHolder, r.reporter)
 		}
 	})
@@ -68,7 +71,9 @@ func (r *run) connect(ctx context.Context) error {
 	if discoveryErr != nil {
 		return reconnectAfterUpgrade(ctx, r, cmp.Or(context.Cause(ctx), wrapConnectionError(r, config.Host, discoveryErr)))
 	}
-	r.store = store
+	if err == nil {
+		r.store = store
+	}
 	return err
 }
 

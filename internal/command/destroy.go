@@ -55,7 +55,7 @@ func RunDestroy(ctx context.Context, options Options, reporter *report.Reporter)
 	}
 	return &report.Failure{
 		Ref: cluster.Ref, Source: in.document.Source, Reason: report.Rejected, Message: "destroy would delete it, and allow_delete does not name it",
-		Hint: "set allow_delete: " + cluster.Ref.String() + "; to remove only the release, give cluster_name and location, and files without the Cluster document",
+		Hint: "set allow_delete: " + cluster.String() + "; to remove only the release, give cluster_name and location, and files without the Cluster document",
 	}
 }
 

@@ -7,17 +7,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gkeup/gkeup/internal/plan"
+	"github.com/gkeup/gkeup/internal/release"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
+	"github.com/gkeup/gkeup/internal/task"
 )
 
-// RunHistory reports the revisions of the release, newest first.
+// RunHistory reports the revisions of the release, newest first, or options.Revision with its changes.
 func RunHistory(ctx context.Context, options Options, reporter *report.Reporter) error {
 	r, err := openRelease(ctx, newSession(options, reporter), true)
 	if err != nil {
 		return err
 	}
 	history := storage.ResolvePendingStatus(ctx, r.store.Client(), r.key, r.store.History())
+	if options.Revision != 0 {
+		return reportRevision(ctx, r, history)
+	}
 	revisions := []report.RevisionSummary{}
 	for _, revision := range slices.Backward(history) {
 		revisions = append(revisions, summarizeRevision(revision))
@@ -29,9 +35,34 @@ func RunHistory(ctx context.Context, options Options, reporter *report.Reporter)
 	return nil
 }
 
+// reportRevision reports the difference between the content of r.Revision and of its predecessor.
+func reportRevision(ctx context.Context, r *run, history storage.History) error {
+	if _, err := r.store.SelectRevision(r.Revision); err != nil {
+		return err
+	}
+	r.reporter.SetHistory(report.History{Revisions: []report.RevisionSummary{summarizeRevision(history.GetByNumber(r.Revision))}})
+	numbers := []int{r.Revision, r.Revision - 1}
+	contents, err := task.MapConcurrently(ctx, numbers, func(number int) (plan.Desired, error) {
+		if number == 0 {
+			return plan.Desired{}, nil
+		}
+		revision, err := r.store.SelectRevision(number)
+		if err != nil {
+			return plan.Desired{}, err
+		}
+		content, partErr, err := r.store.LoadRevision(ctx, revision)
+		report.WarnAbout(r.reporter, partErr, "the objects with secrets in that namespace are not compared")
+		return content, err
+	})
+	if err == nil {
+		r.reporter.RecordPlannedChanges(release.CompareRevisions(contents[1], contents[0], r.key.Namespace, r.reporter)...)
+	}
+	return err
+}
+
 func summarizeRevision(revision storage.Revision) report.RevisionSummary {
 	summary := report.RevisionSummary{
-		Revision: revision.Number, Status: revision.Status, Time: revision.Time, RollbackOf: revision.RollbackOf,
+		Revision: revision.Number, Status: revision.Status, Time: revision.Time, RollbackOf: revision.RollbackOf, Summary: revision.Summary,
 		Actor: revision.Actor, Commit: revision.Commit, RunURL: revision.RunURL, Images: revision.Images,
 	}
 	for _, chart := range revision.Charts {

@@ -102,13 +102,15 @@ func loadManifests(ctx context.Context, s session, files manifest.Options, needs
 	if !files.Offline {
 		registryClient, files.Decrypt = registry.NewClient(s.getGoogleToken), sops.NewDecryptFunc(ctx, s.Environ, s.getGoogleToken)
 	}
-	var pinned []string
+	var items, pinned []string
 	for _, image := range files.Images {
+		items = append(items, image.String())
 		if s.PinImages && !files.Offline {
 			pinned = append(pinned, image.GetReplacement())
 		}
 	}
 	in.digests = planner.StartResolvingDigests(ctx, pinned, registryClient, s.reporter)
+	in.digests.Items = items
 	files.RenderChart = chart.NewKustomizeRenderer(ctx, registryClient)
 	set, err := manifest.LoadManifests(files, s.reporter)
 	in.Set = set

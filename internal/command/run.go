@@ -15,7 +15,6 @@ import (
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/planner"
 	"github.com/gkeup/gkeup/internal/readiness"
-	"github.com/gkeup/gkeup/internal/release"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -127,6 +126,10 @@ func (r *run) publishPlan(ctx context.Context, p proposal, planErr error) error 
 	if planErr != nil {
 		return planErr
 	}
+	if slices.ContainsFunc(p.Objects, func(object *plan.Object) bool { return object.ReadErr != nil && object.Role.IsExcluded() }) {
+		r.reporter.LogWarningf(report.Source{}, report.Ref{}, "plan_digest is not set, because the plan could not read every object")
+		return nil
+	}
 	digest, err := r.computeDigest(ctx, p)
 	r.reporter.SetOutput("plan_digest", digest)
 	return err
@@ -137,7 +140,7 @@ func (r *run) logMessages(p *plan.Plan) {
 	messages := slices.Clone(p.Messages)
 	for _, object := range p.Objects {
 		if len(object.ManualEdits) > 0 {
-			r.reporter.RecordDrift(object.Ref, object.Source, object.ManualEdits)
+			r.reporter.RecordDrift(report.Drift{Ref: object.Ref, Source: object.Source, Fields: object.ManualEdits})
 			text := "keeps manual edits: " + strings.Join(object.ManualEdits, ", ") + " (revert_edits removes them)"
 			messages = append(messages, report.LogEntry{Ref: object.Ref, Source: object.Source, Text: text, Warning: true})
 		}
@@ -155,8 +158,8 @@ func (r *run) logMessages(p *plan.Plan) {
 
 func (r *run) getPlannerOptions() planner.Options {
 	options := planner.Options{
-		Options: release.Options{AllowDelete: r.AllowDelete, Adopt: r.Adopt, RevertEdits: r.RevertEdits, Wait: r.Wait},
-		Key:     r.key, Store: r.store, Reporter: r.reporter,
+		AllowDelete: r.AllowDelete, Adopt: r.Adopt, RevertEdits: r.RevertEdits, Wait: r.Wait,
+		Key: r.key, Store: r.store, Reporter: r.reporter,
 	}
 	if r.DryRun {
 		options.Comparison = planner.ByServerIfPermitted

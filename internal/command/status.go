@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/gkeup/gkeup/internal/execute"
 	"github.com/gkeup/gkeup/internal/plan"
@@ -33,6 +34,7 @@ func RunStatus(ctx context.Context, options Options, reporter *report.Reporter) 
 	}
 	statuses, statusErr := planner.ListStatuses(ctx, client, p, r.newExecutor().Readiness, reporter)
 	reporter.SetHistory(report.History{Objects: statuses, CurrentRevision: summarizeRevision(current)})
+	reporter.SetOutput("images", strings.Join(p.Desired.Images, ","))
 	outputs := r.newOutputs()
 	sources, err := outputs.Fetch(ctx, client, execute.Result{Plan: p, States: p.NewStates()}.ListLiveObjects(), false)
 	outputs.Publish(sources)

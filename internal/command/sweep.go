@@ -94,7 +94,7 @@ func sweepClusters(ctx context.Context, s session) error {
 	clusters = slices.DeleteFunc(clusters, func(cluster *gke.Cluster) bool { return !isExpired(cluster.GetExpiry()) })
 	return sweepItems(ctx, s, clusters, func(cluster *gke.Cluster) error {
 		// Each cluster has its own session, because their objects may have the same names.
-		r := &run{session: newSession(s.Options, s.reporter), target: target{key: project.key, google: project.google, name: cluster.Name}}
+		r := &run{session: newSession(s.Options, s.reporter), key: project.key, google: project.google, name: cluster.Name}
 		if err := r.readCluster(ctx); err != nil || r.isClusterAbsent() || !isExpired(r.cluster.GetExpiry()) { // deleted or renewed since the list
 			return err
 		}

@@ -17,7 +17,7 @@ func RunValidate(ctx context.Context, options Options, reporter *report.Reporter
 	if err != nil {
 		return err
 	}
-	offline := &run{session: s, target: target{key: storage.Key{Namespace: s.Namespace, Name: s.Release}}}
+	offline := &run{session: s, key: storage.Key{Namespace: s.Namespace, Name: s.Release}}
 	p, err := planManifests(ctx, s, planner.New(ctx, offline.getPlannerOptions(), plan.Apply), in)
 	if err != nil {
 		return err

@@ -186,8 +186,9 @@ func (e Executor) Execute(ctx context.Context, p *plan.Plan) (Result, error) {
 		})
 	}
 	running.Wait()
-	finishRun(ctx, x)
-	return x.result, cmp.Or(errors.Join(errs...), context.Cause(ctx))
+	err := cmp.Or(errors.Join(errs...), context.Cause(ctx))
+	finishRun(ctx, x, err == nil)
+	return x.result, err
 }
 
 func (x *execution) runStep(ctx context.Context, step *plan.Step, abort context.CancelCauseFunc) error {

@@ -3,6 +3,7 @@ package execute
 import (
 	"context"
 	"strconv"
+	"strings"
 
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/release/storage"
@@ -73,7 +74,7 @@ func commitRecord(ctx context.Context, r stepRun) error {
 }
 
 // finishRun ends a revision that no step has committed, and sets the outputs of a plan that deploys something.
-func finishRun(ctx context.Context, x *execution) {
+func finishRun(ctx context.Context, x *execution, isSuccessful bool) {
 	if x.Store == nil || x.result.Replan != nil {
 		return
 	}
@@ -85,6 +86,9 @@ func finishRun(ctx context.Context, x *execution) {
 		x.outputSources = x.result.ListLiveObjects()
 	}
 	x.Outputs.Publish(x.outputSources)
+	if isSuccessful {
+		x.Reporter.SetOutput("images", strings.Join(x.plan.Desired.Images, ","))
+	}
 	if number := x.Store.History().GetCurrent().Number; number > 0 {
 		x.Reporter.SetOutput("revision", strconv.Itoa(number))
 	}

@@ -116,17 +116,16 @@ func formatTitle(command string, result report.Result) string {
 	return "❌ " + name + " failed"
 }
 
-// formatChanges lists changes within maxSize bytes, deletions first. Headlines have priority over details.
+// formatChanges lists changes within maxSize bytes, in the order of a plan. Headlines have priority over details.
 func formatChanges(maxSize int, changes []report.Change) string {
-	rank := map[report.Action]int{report.Delete: 0, report.Replace: 1, report.Update: 2, report.Create: 3, report.RunHook: 4}
-	changes = slices.Clone(changes)
-	slices.SortStableFunc(changes, func(a, b report.Change) int { return cmp.Compare(rank[a.Action], rank[b.Action]) })
-
+	planItems, footer := report.LayOutPlan(changes, false)
+	footer = joinWithinLimit(maxSize/10, slices.Collect(strings.Lines(footer)))
+	maxSize -= len(footer)
 	const omitted = "    (details are in the log)\n"
 	items, details := make([]string, len(changes)), make([]string, len(changes))
 	remainingSize := maxSize
-	for i, change := range changes {
-		items[i], details[i] = change.FormatHeadline(), change.FormatDetails(false)
+	for i, item := range planItems {
+		items[i], details[i] = item.Headline, item.Details
 		remainingSize -= len(items[i]) + min(len(details[i]), len(omitted))
 	}
 	for i, detail := range details {
@@ -136,7 +135,7 @@ func formatChanges(maxSize int, changes []report.Change) string {
 			items[i] += omitted
 		}
 	}
-	return joinWithinLimit(maxSize, items)
+	return joinWithinLimit(maxSize, items) + footer
 }
 
 // joinWithinLimit concatenates the items that fit in maxSize bytes, and appends the count of the others.

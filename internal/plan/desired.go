@@ -21,13 +21,15 @@ const (
 	Delete   Operation = "delete"
 )
 
-// Desired is everything that a run deploys. A revision stores its first three fields.
+// Desired is everything that a run deploys. A revision stores its first four fields.
 type Desired struct {
 	// Objects are in manifest order, and include the hooks of all events.
 	Objects []DesiredObject
 	Charts  []Chart
 	// ImageDigests maps each REPO:TAG of the images input to the digest that it resolved to.
 	ImageDigests map[string]string
+	// Images is the output of that name.
+	Images []string
 
 	// Operation is Apply, Rollback or Delete. RollbackOf is the number of the revision that a Rollback restores, or 0.
 	Operation  Operation

@@ -157,7 +157,7 @@ func (o *Object) MarkUnchecked(reason string) {
 	o.IsUnchecked = true
 	o.IsApplySufficient = false
 	o.Rejection = nil
-	o.Notes = append(o.Notes, report.UncheckedNotePrefix+reason)
+	o.Notes = append(o.Notes, "not checked by the server: "+reason)
 }
 
 // Filter returns the objects that match.

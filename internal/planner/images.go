@@ -40,6 +40,8 @@ func RestoreImages(_ context.Context, p *Planner, desired *plan.Desired) (bool, 
 
 // Digests resolves the tags of the images input in the background.
 type Digests struct {
+	// Items is the images input.
+	Items []string
 	// Wait blocks until it can return images.State.Digests. It returns an error for each tag that
 	// its registry reports as absent. The first call logs other errors as warnings.
 	Wait func() (map[string]string, error)
@@ -114,7 +116,9 @@ func (d Digests) SetImages(ctx context.Context, p *Planner, desired *plan.Desire
 			return nil, err
 		}
 		state.Pods, err = p.listPods(ctx, images.ListPodNamespaces(objects, state))
-		return images.SetImages(objects, state), err
+		objects = images.SetImages(objects, state)
+		desired.Images = images.ListDeployedItems(d.Items, digests, objects)
+		return objects, err
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gkeup/gkeup/internal/kube"
@@ -92,6 +93,9 @@ func (p *Planner) Plan(ctx context.Context, desired plan.Desired, setImages Imag
 	if err != nil {
 		return nil, err
 	}
+	if p.Comparison == ByServerIfPermitted {
+		p.excludeUnreadable(resolved)
+	}
 	for {
 		built, err := release.Build(desired, resolved, p.live, p.Options.Options)
 		if p.live.IsComplete() {
@@ -99,6 +103,16 @@ func (p *Planner) Plan(ctx context.Context, desired plan.Desired, setImages Imag
 		}
 		if err := p.sendMissingRequests(ctx, resolved); err != nil {
 			return nil, err
+		}
+	}
+}
+
+// excludeUnreadable leaves the objects that the user may not read out of a plan that will not be executed.
+func (p *Planner) excludeUnreadable(resolved []plan.Object) {
+	for i, object := range resolved {
+		if object.Role == plan.Managed && apierrors.IsForbidden(p.live.ReadErrors[object.ID]) {
+			resolved[i].Role = plan.Excluded
+			resolved[i].Warnings = []string{"not checked: reading it is forbidden"}
 		}
 	}
 }

@@ -8,12 +8,15 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/readiness"
 	"github.com/gkeup/gkeup/internal/release"
+	"github.com/gkeup/gkeup/internal/release/images"
 	"github.com/gkeup/gkeup/internal/report"
+	"github.com/gkeup/gkeup/internal/sensitive"
 	"github.com/gkeup/gkeup/internal/ssa"
 )
 
@@ -29,6 +32,10 @@ func (p *Planner) PlanStatus(ctx context.Context) (*plan.Plan, error) {
 	if current.RollbackOf != 0 {
 		desired.Operation = plan.Rollback
 	}
+	if len(desired.ListObjects(plan.Managed)) == 0 {
+		desired.Images = images.FormatItems(p.live.Record.Images)
+	}
+	p.RevertEdits = true // so that a manual edit is a difference
 	built, err := p.Plan(ctx, desired, RestoreImages)
 	if built == nil {
 		return nil, err
@@ -50,16 +57,20 @@ func ListStatuses(ctx context.Context, client *kube.Client, p *plan.Plan, option
 	for i, object := range objects {
 		status := report.ObjectStatus{Ref: object.ID.GetRef()}
 		if isRunning(object) {
-			status.Status, status.Message, status.Drift = stateNames[results[0].State], results[0].Message, listDrift(object)
+			status.Status, status.Message = stateNames[results[0].State], results[0].Message
+			if kube.GetPodSpec(object.LiveContent()) != nil {
+				status.Images = images.List(&unstructured.Unstructured{Object: sensitive.RedactObject(object.LiveContent())})
+			}
+			if drift := listDrift(object); len(drift.Fields) > 0 {
+				status.Drift = drift.Fields
+				reporter.RecordDrift(drift)
+			}
 			if failure := results[0].Failure; failure != nil {
 				errs = append(errs, failure)
 			}
 			results = results[1:]
 		} else {
 			errs = append(errs, describeInactive(object, client.GetDiscovery(), &status))
-		}
-		if len(status.Drift) > 0 {
-			reporter.RecordDrift(status.Ref, object.Source, status.Drift)
 		}
 		statuses[i] = status
 	}
@@ -85,17 +96,18 @@ func isListed(object *plan.Object, operation plan.Operation) bool {
 // isRunning reports whether object exists as a part of the revision.
 func isRunning(object *plan.Object) bool { return object.Live != nil && !object.Recorded.IsRetained }
 
-// listDrift returns the paths that a plan would change or report. Of an object whose declaration is unknown, it finds only manual edits.
-func listDrift(object *plan.Object) []string {
-	live := object.LiveContent()
-	if object.Role == plan.Unknown || object.Role == plan.Obsolete {
-		return ssa.PredictWithoutDryRun(ssa.Request{Live: live, Desired: ssa.ExtractPrevious(live, live), IsDesiredApplied: true}).ManualEdits
+// listDrift returns what a plan would change. Of an object whose declaration is unknown, it finds only manual edits.
+func listDrift(object *plan.Object) report.Drift {
+	drift := report.Drift{Ref: object.ID.GetRef(), Source: object.Source, Values: object.Fields}
+	if live := object.LiveContent(); object.Role == plan.Unknown || object.Role == plan.Obsolete {
+		applied := ssa.ExtractPrevious(live, live)
+		edits := ssa.PredictWithoutDryRun(ssa.Request{Live: live, Desired: applied, IsDesiredApplied: true, RevertEdits: true}).Fields
+		drift.Values = sensitive.MaskFields(edits, live, applied)
 	}
-	paths := slices.Clone(object.ManualEdits)
-	for _, field := range object.Fields {
-		paths = append(paths, field.Path)
+	for _, field := range drift.Values {
+		drift.Fields = append(drift.Fields, field.Path)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(paths)))
+	return drift
 }
 
 // describeInactive sets the status of an object for which isRunning is false, and returns its failure, if any.

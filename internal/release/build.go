@@ -3,7 +3,6 @@
 package release
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -17,8 +16,6 @@ import (
 	"github.com/gkeup/gkeup/internal/release/diff"
 	"github.com/gkeup/gkeup/internal/release/schedule"
 	"github.com/gkeup/gkeup/internal/release/snapshot"
-	"github.com/gkeup/gkeup/internal/report"
-	"github.com/gkeup/gkeup/internal/sensitive"
 )
 
 // Options are the inputs that apply to every plan of a run.
@@ -90,7 +87,7 @@ func Build(desired plan.Desired, resolved []plan.Object, live *snapshot.Snapshot
 
 	slices.SortStableFunc(objects, func(x, y *plan.Object) int { return x.Entry.Order - y.Entry.Order })
 	assignEntries(objects, live)
-	prepareWrites(objects, live)
+	prepareWrites(objects, desired.Operation, live)
 	p := newPlan(desired, objects, live, expiry, states.retainedCharts)
 	p.Record.Google = live.Record.Google.Merge(options.Google)
 	p.CommittedRecord.Google = p.Record.Google
@@ -99,7 +96,7 @@ func Build(desired plan.Desired, resolved []plan.Object, live *snapshot.Snapshot
 		InitialStates: states.initial, FinalStates: states.final, AllowDelete: options.AllowDelete, Wait: options.Wait, AddonKinds: options.AddonKinds,
 	}
 	addSteps(p, decisions, states.isDesiredChanged)
-	p.Messages = append(messages, listWarnings(p.Objects)...)
+	p.Messages = slices.Concat(messages, listWarnings(p.Objects))
 	for _, object := range p.Objects {
 		errs = append(errs, object.Failures...)
 	}
@@ -128,31 +125,4 @@ func addSteps(p *plan.Plan, r schedule.Release, isChartStateChanged bool) {
 	r.StoresRevision = isStorable && (r.HasChanges || isDesiredChanged || isChartStateChanged || followsFailure)
 	r.StoresAdoption = isStorable && p.Desired.BeforeAdoption != nil
 	p.Steps = schedule.Deploy(r)
-}
-
-// prepareWrites gives each written object the content that is sent, and masks the secrets in its Change.
-func prepareWrites(objects []*plan.Object, live *snapshot.Snapshot) {
-	for _, object := range plan.Filter(objects, (*plan.Object).IsWritten) {
-		_, object.Desired.Unstructured = sensitive.ReconcileMark(object.Desired.Unstructured, object.LiveContent())
-		object.Fields = sensitive.MaskFields(object.Fields, object.LiveContent(), object.Desired.Unstructured)
-		if object.Action == report.Create {
-			object.Content = sensitive.RedactObject(object.Desired.Unstructured)
-		}
-		if live.IsComparedLocally[object.ID] && !object.IsUnchecked {
-			object.MarkUnchecked("a dry run is forbidden")
-		}
-	}
-}
-
-// listWarnings returns the Warnings of objects in the order of the manifests.
-func listWarnings(objects []*plan.Object) (warnings []report.LogEntry) {
-	for _, object := range objects {
-		for _, text := range object.Warnings {
-			warnings = append(warnings, report.LogEntry{Ref: object.Ref, Source: object.Source, Text: text, Warning: true})
-		}
-	}
-	slices.SortStableFunc(warnings, func(x, y report.LogEntry) int {
-		return cmp.Or(cmp.Compare(x.Source.File, y.Source.File), cmp.Compare(x.Source.Line, y.Source.Line))
-	})
-	return warnings
 }

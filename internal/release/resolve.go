@@ -109,7 +109,7 @@ func resolveMetadata(object *plan.Object, live *snapshot.Snapshot, nameSeed stri
 	object.ID = kube.GetID(content)
 	object.Desired.Unstructured = ssa.Normalize(content)
 	object.Ref = object.ID.GetRef()
-	object.Ref.Name = cmp.Or(object.GenerateName, object.ID.Name)
+	object.Name = cmp.Or(object.GenerateName, object.ID.Name)
 }
 
 // mergeDuplicates resolves the objects with one ID that Helm accepts, and returns an error for the others. An object of crds/ yields

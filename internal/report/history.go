@@ -37,8 +37,10 @@ type RevisionSummary struct {
 	Commit   string    `json:"commit,omitempty"`
 	RunURL   string    `json:"run_url,omitempty"`
 	// RollbackOf is the number of the revision that this one restored, or 0.
-	RollbackOf int      `json:"rollback_of,omitempty"`
-	Images     []string `json:"images,omitempty"`
+	RollbackOf int `json:"rollback_of,omitempty"`
+	// Summary names the changes of the run that stored the revision.
+	Summary string   `json:"summary,omitempty"`
+	Images  []string `json:"images,omitempty"`
 	// Charts have the form NAME=CHART@VERSION.
 	Charts []string `json:"charts,omitempty"`
 }
@@ -50,6 +52,8 @@ type ObjectStatus struct {
 	Message string `json:"message,omitempty"`
 	// Drift lists the paths of the fields that were changed out of band.
 	Drift []string `json:"drift,omitempty"`
+	// Images are those of the live object.
+	Images []string `json:"images,omitempty"`
 }
 
 // FormatTable returns a header row and one row per item, or nil if there is no item.
@@ -72,11 +76,11 @@ func (h History) FormatTable() (rows [][]string) {
 		if r.RollbackOf != 0 {
 			status += fmt.Sprintf(" (rollback to %d)", r.RollbackOf)
 		}
-		appendRow("REVISION,STATUS,TIME,ACTOR,COMMIT,IMAGES,CHARTS,RUN",
-			strconv.Itoa(r.Revision), status, formatTimestamp(r.Time), r.Actor, fmt.Sprintf("%.7s", r.Commit), formatCell(r.Images), formatCell(r.Charts), r.RunURL)
+		appendRow("REVISION,STATUS,TIME,ACTOR,COMMIT,IMAGES,CHARTS,RUN,CHANGES",
+			strconv.Itoa(r.Revision), status, formatTimestamp(r.Time), r.Actor, fmt.Sprintf("%.7s", r.Commit), formatCell(r.Images), formatCell(r.Charts), r.RunURL, r.Summary)
 	}
 	for _, o := range h.Objects {
-		appendRow("OBJECT,STATUS,DRIFT,MESSAGE", o.String(), o.Status, formatCell(o.Drift), o.Message)
+		appendRow("OBJECT,STATUS,DRIFT,IMAGES,MESSAGE", o.String(), o.Status, formatCell(o.Drift), formatCell(o.Images), o.Message)
 	}
 	return rows
 }

@@ -85,6 +85,7 @@ func (m *masker) maskChange(change Change) Change {
 
 func (m *masker) maskDrift(drift Drift) Drift {
 	drift.Ref, drift.Fields = m.maskRef(drift.Ref), mapSlice(drift.Fields, m.maskMarkedText)
+	drift.Values = mapSlice(drift.Values, m.maskField)
 	return drift
 }
 
@@ -95,6 +96,7 @@ func (m *masker) maskMarkedText(text string) string {
 
 func (m *masker) maskRevision(revision RevisionSummary) RevisionSummary {
 	revision.Images = mapSlice(revision.Images, m.maskMarkedText)
+	revision.Summary = m.maskName(revision.Summary)
 	return revision
 }
 
@@ -106,6 +108,7 @@ func (m *masker) maskHistory(history History) History {
 	history.Revisions, history.CurrentRevision = mapSlice(history.Revisions, m.maskRevision), m.maskRevision(history.CurrentRevision)
 	history.Objects = mapSlice(history.Objects, func(object ObjectStatus) ObjectStatus {
 		object.Ref, object.Message, object.Drift = m.maskRef(object.Ref), m.maskMessage(object.Message), mapSlice(object.Drift, m.maskMarkedText)
+		object.Images = mapSlice(object.Images, m.maskMarkedText)
 		return object
 	})
 	return history

@@ -7,9 +7,10 @@ import (
 
 // These prefixes start the notes of a Change that a plan's text treats specially.
 const (
-	UncheckedNotePrefix = "not checked by the server: "
 	// RemovalNotePrefix starts the list of what an update removes from a CRD.
 	RemovalNotePrefix = "removes "
+	// ReversionNotePrefix starts the list of the keys of a Secret that a rollback restores.
+	ReversionNotePrefix = "reverts "
 )
 
 // FormatRefs returns the distinct Kind/NAME of refs, sorted and truncated.

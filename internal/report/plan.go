@@ -4,6 +4,7 @@ import (
 	"encoding/json/v2"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -22,34 +23,23 @@ var actionFormats = map[Action]struct{ symbol, participle string }{
 	Create: {"+", "created"}, Update: {"~", "updated"}, Replace: {"!", "replaced"}, Delete: {"-", "deleted"}, RunHook: {">", "started"},
 }
 
-// PlanFormat selects the level of detail of a plan's text.
-type PlanFormat struct {
-	// Verbose adds the content of created objects, and disables the truncation of values.
-	Verbose bool
-	// LimitCreates lists only maxRepeatedLineCount of the creates that have no details, and counts the others.
-	LimitCreates bool
-}
-
-// FormatPlan returns changes with their details, followed by the count per action.
-func FormatPlan(changes []Change, format PlanFormat) string {
+// FormatPlan returns changes with their details, followed by the count per action. isVerbose
+// adds the content of created objects, and disables the truncation of values and of the plan.
+func FormatPlan(changes []Change, isVerbose bool) string {
 	if len(changes) == 0 {
 		return "No changes.\n"
 	}
-	var out strings.Builder
-	createCount := 0
-	for _, change := range changes {
-		details := change.FormatDetails(format.Verbose)
-		if change.Action == Create && details == "" && format.LimitCreates {
-			if createCount++; createCount > maxRepeatedLineCount {
-				continue
-			}
-		}
-		out.WriteString(change.FormatHeadline() + details)
+	return formatChanges(changes, isVerbose) + "Plan: " + FormatChangeCounts(changes, true) + ".\n"
+}
+
+func formatChanges(changes []Change, isVerbose bool) string {
+	items, footer := LayOutPlan(changes, isVerbose)
+	const reservedLineCount = 2
+	if maxLineCount := MaxPlanLineCount - reservedLineCount - strings.Count(footer, "\n"); !isVerbose && countLines(items) > maxLineCount {
+		shortenPlan(items, maxLineCount)
+		footer += "This list is shortened; set verbose for all of it.\n"
 	}
-	if createCount > maxRepeatedLineCount {
-		fmt.Fprintf(&out, "+ and %d more to create\n", createCount-maxRepeatedLineCount)
-	}
-	return out.String() + "Plan: " + FormatChangeCounts(changes, true) + ".\n"
+	return joinItems(items) + footer
 }
 
 // FormatChangeCounts counts changes by action, as "2 to create" if planned and as "2 created" if not.
@@ -77,7 +67,7 @@ func (c Change) FormatHeadline() string {
 }
 
 // FormatDetails returns the lines below the headline: the indirect deletions, the fields and the notes.
-// isVerbose has the effect of PlanFormat.Verbose.
+// isVerbose is as for FormatPlan.
 func (c Change) FormatDetails(isVerbose bool) string {
 	var out strings.Builder
 	for _, ref := range c.Destroys {
@@ -110,8 +100,13 @@ func FormatDrift(drift []Drift) string {
 	var out strings.Builder
 	for _, object := range drift {
 		out.WriteString(formatParagraph("? drift " + object.String()))
+		for _, field := range object.Values {
+			out.WriteString(field.formatDiff(false))
+		}
 		for _, path := range object.Fields {
-			out.WriteString(formatParagraph("    " + path))
+			if !slices.ContainsFunc(object.Values, func(field Field) bool { return field.Path == path }) {
+				out.WriteString(formatParagraph("    " + path))
+			}
 		}
 	}
 	return out.String()

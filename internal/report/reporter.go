@@ -187,14 +187,14 @@ func (r *Reporter) RecordPlannedChanges(changes ...Change) {
 	r.result.Changes = append(r.result.Changes, changes...)
 }
 
-// RecordDrift adds the paths of the drifted fields of ref to the Result. It replaces an earlier call for ref.
-func (r *Reporter) RecordDrift(ref Ref, source Source, fields []string) {
+// RecordDrift adds drift to the Result. It replaces an earlier call for the same object.
+func (r *Reporter) RecordDrift(drift Drift) {
 	defer r.acquireLock()()
-	if index, found := r.driftIndexes[ref]; found {
-		r.result.Drift[index].Fields = fields
+	if index, found := r.driftIndexes[drift.Ref]; found {
+		r.result.Drift[index] = drift
 	} else {
-		r.driftIndexes[ref] = len(r.result.Drift)
-		r.result.Drift = append(r.result.Drift, Drift{ref, source, fields})
+		r.driftIndexes[drift.Ref] = len(r.result.Drift)
+		r.result.Drift = append(r.result.Drift, drift)
 	}
 }
 

@@ -83,6 +83,8 @@ type Drift struct {
 	Ref
 	Source Source   `json:"source,omitzero"`
 	Fields []string `json:"fields"`
+	// Values, which only status sets, has the live value of a field in From and its declared one in To.
+	Values []Field `json:"values,omitempty"`
 }
 
 // Field is one changed value. From and To are decoded JSON; nil means absent.

@@ -8,18 +8,17 @@ import (
 
 func TestSummarizingView_CountsChartsAndRepeatedLines(t *testing.T) {
 	var output strings.Builder
-	r := NewReporter(NewSummarizingView(&Terminal{Stdout: &output, Stderr: &output, Format: FormatText, PlanFormat: PlanFormat{LimitCreates: true}}))
+	r := NewReporter(NewSummarizingView(&Terminal{Stdout: &output, Stderr: &output, Format: FormatText}))
 	chart := Ref{Kind: "Chart", Name: "db"}
 	changes := []Change{
 		{Action: RunHook, Kind: "Job", Name: "migrate", Chart: chart},
 		{Action: Update, Kind: "Service", Name: "db", Chart: chart},
 		{Action: Replace, Kind: "Pod", Name: "db", Chart: chart},
 	}
-	var planLines, logLines strings.Builder
+	var logLines strings.Builder
 	for i := range 300 {
 		changes = append(changes, Change{Action: Create, Kind: "Role", Name: fmt.Sprint(i)})
 		if i < maxRepeatedLineCount {
-			fmt.Fprintf(&planLines, "+ create Role/%d\n", i)
 			fmt.Fprintf(&logLines, "Role/%d: created\n", i)
 		}
 	}
@@ -29,7 +28,11 @@ func TestSummarizingView_CountsChartsAndRepeatedLines(t *testing.T) {
 	r.LogInfof(changes[2].Ref, "no node fits")
 	r.LogInfof(changes[2].Ref, "ready")
 	r.FinishRun(nil)
-	assertText(t, output.String(), "> run Job/migrate\n~ update Service/db\n! replace Pod/db\n"+planLines.String()+`+ and 250 more to create
+	assertText(t, output.String(), `! replace Pod/db
+> run Job/migrate
+~ update Service/db
++ create 300 of kind Role: 0, 1, 2, and 297 more
+This list is shortened; set verbose for all of it.
 Plan: 300 to create, 1 to update, 1 to replace, 1 to run.
 Job/migrate: started
 `+logLines.String()+`Chart/db: 1 updated, 1 replaced

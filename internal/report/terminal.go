@@ -24,8 +24,8 @@ type Terminal struct {
 	Stdout, Stderr io.Writer
 	// Format renders the Result as text for Stdout, such as FormatText. If it is nil, Stdout receives JSON.
 	Format func(Result) string
-	// PlanFormat applies to the plan on Stderr.
-	PlanFormat PlanFormat
+	// Verbose applies to the plan on Stderr.
+	Verbose bool
 	// Live redraws the awaited objects below the log, instead of printing them every heartbeatInterval.
 	Live bool
 	// Color enables colors for phases, warnings, failures and the plan on Stderr.
@@ -59,7 +59,7 @@ func (t *Terminal) WriteLogEntry(entry LogEntry) {
 func (t *Terminal) ShowPlan(changes []Change) {
 	colors := map[byte]string{'+': green, '~': yellow, '!': red, '-': red, '>': green}
 	var out strings.Builder
-	for line := range strings.Lines(FormatPlan(changes, t.PlanFormat)) {
+	for line := range strings.Lines(FormatPlan(changes, t.Verbose)) {
 		out.WriteString(t.applyColor(colors[line[0]], line))
 	}
 	t.writeLog(out.String())

@@ -29,7 +29,7 @@ func newTerminalReporter(live bool) (*Reporter, *strings.Builder) {
 
 func TestFormatPlan(t *testing.T) {
 	container := map[string]any{"name": "proxy", "image": "registry.example/team/proxy:1.2.3", "args": []any{"--listen", ":8080"}}
-	assertText(t, FormatPlan(nil, PlanFormat{}), "No changes.\n")
+	assertText(t, FormatPlan(nil, false), "No changes.\n")
 	assertText(t, FormatPlan([]Change{
 		{Action: Create, Kind: "Namespace", Name: "shop", Fields: []Field{{Path: "spec", To: 1}}},
 		{Action: Update, Ref: webRef, Notes: []string{"pods will restart"}, Fields: []Field{
@@ -41,7 +41,7 @@ func TestFormatPlan(t *testing.T) {
 			{Path: "containers[proxy]", To: container},
 		}},
 		{Action: Delete, Kind: "NodePool", Name: "old"},
-	}, PlanFormat{}), `+ create Namespace/shop
+	}, false), `- delete NodePool/old
 ~ update shop/Deployment/web
     replicas: 2 -> 3
     port: "80" -> 80
@@ -60,7 +60,7 @@ func TestFormatPlan(t *testing.T) {
     | +image: registry.example/team/proxy:1.2.3
     | +name: proxy
     note: pods will restart
-- delete NodePool/old
++ create Namespace/shop
 Plan: 1 to create, 1 to update, 1 to delete.
 `)
 }
@@ -157,18 +157,18 @@ func TestFormatText_ListsDriftIndirectDeletionsAndContent(t *testing.T) {
 	r := NewReporter()
 	r.SetDetail(Detail{Verbose: true})
 	r.RegisterCredential("hunter2")
-	r.RecordDrift(webRef, Source{}, []string{"spec.replicas"})
-	r.RecordDrift(webRef, Source{}, []string{"spec.paused"})
+	r.RecordDrift(Drift{Ref: webRef, Fields: []string{"spec.replicas"}})
+	r.RecordDrift(Drift{Ref: webRef, Fields: []string{"spec.paused"}})
 	r.RecordPlannedChanges(
 		Change{Action: Create, Kind: "Widget", Name: "a", Content: map[string]any{"spec": map[string]any{"login": "app:hunter2"}}},
 		Change{Action: Update, Ref: webRef, Destroys: []Ref{{Kind: "PersistentVolumeClaim", Name: "data-1"}}})
 	assertText(t, FormatText(r.FinishRun(nil)), `? drift shop/Deployment/web
     spec.paused
+~ update shop/Deployment/web
+    also deletes PersistentVolumeClaim/data-1
 + create Widget/a
     | spec:
     |   login: app:***
-~ update shop/Deployment/web
-    also deletes PersistentVolumeClaim/data-1
 Plan: 1 to create, 1 to update.
 `)
 }
@@ -188,8 +188,8 @@ func TestFormatHistoryText_AlignsAndEscapesCells(t *testing.T) {
 	r.RegisterSecret("hunter2")
 	r.SetOutput("lb_ip", "203.0.113.7")
 	r.SetHistory(History{Objects: []ObjectStatus{{Ref: webRef, Status: "failed", Message: "a\tb\nhunter2"}}})
-	assertText(t, FormatHistoryText(r.FinishRun(nil)), `OBJECT               STATUS  DRIFT  MESSAGE
-shop/Deployment/web  failed  -      a b\n***
+	assertText(t, FormatHistoryText(r.FinishRun(nil)), `OBJECT               STATUS  DRIFT  IMAGES  MESSAGE
+shop/Deployment/web  failed  -      -       a b\n***
 
 lb_ip=203.0.113.7
 `)

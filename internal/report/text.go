@@ -106,12 +106,12 @@ func FormatText(result Result) string {
 		return "" // the run did not determine whether anything would change
 	}
 	if result.Preview {
-		return FormatDrift(result.Drift) + FormatPlan(result.Changes, PlanFormat{Verbose: result.Verbose})
+		return FormatDrift(result.Drift) + FormatPlan(result.Changes, result.Verbose)
 	}
 	return formatOutputs(result.Outputs)
 }
 
-// FormatHistoryText returns the table of result.History in aligned columns and, for status, the outputs.
+// FormatHistoryText returns the table of result.History in aligned columns, the changes of a revision and, for status, the drift and the outputs.
 func FormatHistoryText(result Result) string {
 	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
@@ -120,6 +120,12 @@ func FormatHistoryText(result Result) string {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	_ = table.Flush() // a strings.Builder returns no error
+	if len(result.Changes) > 0 {
+		out.WriteString("\n" + formatChanges(result.Changes, result.Verbose))
+	}
+	if len(result.Drift) > 0 {
+		out.WriteString("\n" + FormatDrift(result.Drift))
+	}
 	if result.Objects != nil {
 		outputs := maps.Clone(result.Outputs)
 		delete(outputs, "changed")

@@ -202,8 +202,10 @@ func (p *pruner) applyPolicy(candidate *plan.Object, why purpose) {
 	switch result := p.decider.decide(candidate.LiveContent(), why); {
 	case result.isUnknown:
 		p.retainUnknown(candidate, result.denial)
-	case result.denial != "":
+	case result.denial != "" && p.isFinal():
 		candidate.Warnf("%s", result.describeRetention())
+	case result.denial != "":
+		candidate.Warnf("%s; to leave it outside the release, set forget: %s/%s", result.describeRetention(), candidate.ID.Kind, candidate.ID.Name)
 	default:
 		candidate.Action, candidate.Destroys = report.Delete, result.destroys
 		candidate.Entry.IsRetained = candidate.Recorded.IsRetained

@@ -30,6 +30,7 @@ type trailer struct {
 	Origins      []objectOrigin    `json:"origins"`
 	Charts       []storedChart     `json:"charts,omitempty"`
 	ImageDigests map[string]string `json:"imageDigests,omitempty"`
+	Images       []string          `json:"images,omitempty"`
 }
 
 // objectOrigin is the stored form of the fields of a plan.DesiredObject other than its content.
@@ -64,7 +65,7 @@ func encodeChunks(desired plan.Desired, onChunk func(chunk []byte)) error {
 		}
 		buffer = bytes.Buffer{} // onChunk can retain the chunk
 	}
-	last := trailer{ImageDigests: desired.ImageDigests}
+	last := trailer{ImageDigests: desired.ImageDigests, Images: desired.Images}
 	for _, chart := range desired.Charts {
 		last.Charts = append(last.Charts, storedChart{chart.Ref, chart.Source.File, chart.Source.Line, chart.Name, chart.Version, chart.DependsOn, chart.State})
 	}
@@ -92,7 +93,7 @@ func decodeChunks(chunks [][]byte) (desired plan.Desired, _ error) {
 	if !isValid {
 		return desired, errors.New("its content is incomplete")
 	}
-	desired.ImageDigests = last.ImageDigests
+	desired.ImageDigests, desired.Images = last.ImageDigests, last.Images
 	for _, chart := range last.Charts {
 		desired.Charts = append(desired.Charts, plan.Chart{
 			Ref: chart.Ref, Source: report.Source{File: chart.File, Line: chart.Line}, Name: chart.Chart, Version: chart.Version, DependsOn: chart.DependsOn, State: chart.State,

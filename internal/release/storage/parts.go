@@ -13,7 +13,7 @@ import (
 // so that the right to read Secrets in the release namespace discloses no others. The main part has an Unknown object in their position.
 func splitByNamespace(desired plan.Desired, releaseNamespace string) map[string]plan.Desired {
 	parts := map[string]plan.Desired{}
-	main := plan.Desired{ImageDigests: desired.ImageDigests}
+	main := plan.Desired{ImageDigests: desired.ImageDigests, Images: desired.Images}
 	for _, object := range desired.Objects {
 		namespace := object.GetNamespace()
 		switch {

@@ -42,15 +42,26 @@ type Store struct {
 func Open(ctx context.Context, client *kube.Client, key Key, lockHolder string, progress report.Progress) (*Store, error) {
 	s := &Store{Key: key, progress: progress, lock: newLeaseLock(client, key, lockHolder, progress)}
 	s.client = client.WithWriteGuard(s.lock.checkOwnership)
+	return s, s.readState(ctx, func() error { return s.lock.readLease(ctx) })
+}
+
+// OpenForPlan is Open for a run that takes no lock, and whose user need not be allowed to read the Lease.
+func OpenForPlan(ctx context.Context, client *kube.Client, key Key) (*Store, error) {
+	s := &Store{Key: key, client: client, lock: &leaseLock{client: client, key: key}}
+	return s, s.readState(ctx, func() error {
+		_ = s.lock.readLease(ctx) // it only shows that a release without a record has existed
+		return nil
+	})
+}
+
+func (s *Store) readState(ctx context.Context, readLease func() error) error {
 	reads := []func() error{func() error { return s.readNamespace(ctx) }}
-	if key.Name != "" {
-		reads = append(reads, func() error { return s.lock.readLease(ctx) }, func() error { return s.reloadRecord(ctx) })
+	if s.Name != "" {
+		reads = append(reads, readLease, func() error { return s.reloadRecord(ctx) })
 	}
-	if err := task.RunAll(ctx, reads...); err != nil {
-		return nil, err
-	}
+	err := task.RunAll(ctx, reads...)
 	s.resetStateIfNamespaceMissing()
-	return s, nil
+	return err
 }
 
 // OpenReadOnly reads only the record of key, which Kubernetes' view role permits. The caller must not lock or write.
