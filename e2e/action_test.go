@@ -109,6 +109,24 @@ func setUpRecipeProject(t *testing.T, s *sandbox.Sandbox, project string) {
 	}
 }
 
+// setUpReadOnlyIdentity applies setup/plan.yaml of docs/recipes.md to the production cluster.
+func setUpReadOnlyIdentity(t *testing.T, s *sandbox.Sandbox) {
+	s.Tokens.LimitUser("plan@" + productionProject + ".iam.gserviceaccount.com")
+	administrator := newTestEnvironment(s, t.TempDir())
+	administrator.writeDocumentedFiles(t, "recipes.md")
+	administrator.mustRunGkeup(t, "apply", "-f", "setup/plan.yaml", "--project-id", productionProject,
+		"--location", "us-central1", "--cluster-name", "production", "--namespace", "shop", "--vars", "PRODUCTION="+productionProject)
+}
+
+// createProductionCluster creates a cluster in the production project, and returns an environment for it.
+func createProductionCluster(t *testing.T, s *sandbox.Sandbox, location, cluster string) *testEnvironment {
+	name := gkeapi.Name{Project: productionProject, Location: location, Cluster: cluster}
+	if err := s.GKE.CreateCluster(name, `{"nodePools": [{"name": "main", "initialNodeCount": 1}]}`); err != nil {
+		t.Fatal(err)
+	}
+	return newClusterEnvironment(t, s, cluster)
+}
+
 // writeDocumentedFiles writes each YAML block of the page in docs that starts with a comment naming its file.
 func (e *testEnvironment) writeDocumentedFiles(t *testing.T, page string) {
 	for _, file := range documentedFilePattern.FindAllStringSubmatch(readFile(t, filepath.Join(repoDir, "docs", page)), -1) {
@@ -162,6 +180,7 @@ func TestRecipes(t *testing.T) {
 	r.assertLastComment(t, 1, 0, staging.mustRunKubectl(t, "-n", "pr-7", "get", "service/web", "-o", "jsonpath={.status.loadBalancer.ingress[0].ip}"))
 	assertStagingOnly(t, s.GKE.ListCalls(r.user.Owner)[deployCallCount:])
 
+	setUpReadOnlyIdentity(t, s)
 	r.runWorkflow(t, "nightly.yml", "schedule", "{}", true)
 	staging.mustRunKubectl(t, "-n", "pr-7", "get", "deployment/web")
 	production.mustRunKubectl(t, "-n", "shop", "set", "image", "deployment/web", "web=other:1")
@@ -173,9 +192,10 @@ func TestRecipes(t *testing.T) {
 		t.Errorf("expected the preview to be deleted, actual objects: %s", remaining)
 	}
 
+	europe := createProductionCluster(t, s, "europe-west1", "europe")
 	r.runWorkflow(t, "fleet.yml", "workflow_dispatch", "{}", true)
-	for name, cluster := range map[string]*testEnvironment{"production": production, "staging": staging} {
-		assertContains(t, cluster.mustRunKubectl(t, "-n", "platform", "get", "configmap/settings", "-o", "jsonpath={.data.cluster}"), name)
+	for _, cluster := range []*testEnvironment{europe, production} {
+		assertContains(t, cluster.mustRunKubectl(t, "-n", "shop", "get", "deployment/web", "-o", "jsonpath={..image}"), "registry.example.com/shop/web:"+mainCommit)
 	}
 
 	r.assertClusterTeardown(t, true)

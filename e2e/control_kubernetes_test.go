@@ -68,7 +68,8 @@ func newRequestListCommand(filter func(controlplane.Request) bool) sandboxComman
 
 // createEditorKubeconfig writes the kubeconfig of a user whose only role is "edit" in the scenario's namespace.
 func createEditorKubeconfig(c *sandboxCall, cluster *sandbox.Cluster) error {
-	editor := identity.User{Email: "editor-" + c.user.Email, Owner: c.user.Owner, Limited: true}
+	editor := identity.User{Email: "editor-" + c.user.Email, Owner: c.user.Owner}
+	c.Tokens.LimitUser(editor.Email)
 	if err := os.WriteFile(c.ts.MkAbs(c.getArg(0)), cluster.NewKubeconfig(editor, editor.Owner), 0o600); err != nil {
 		return err
 	}

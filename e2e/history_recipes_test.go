@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/gkeup/gkeup/e2e/sandbox/gkeapi"
 )
 
 // TestHistoryRecipes runs the workflows of docs/history.md, with the manifests of docs/recipes.md.
@@ -15,11 +13,8 @@ func TestHistoryRecipes(t *testing.T) {
 	s := newSandbox(t)
 	s.GKE.EnableEagerStart()
 	setUpRecipeProject(t, s, productionProject)
-	name := gkeapi.Name{Project: productionProject, Location: "us-central1", Cluster: "production"}
-	if err := s.GKE.CreateCluster(name, `{"nodePools": [{"name": "main", "initialNodeCount": 1}]}`); err != nil {
-		t.Fatal(err)
-	}
-	r, production := newRepository(t, s), newClusterEnvironment(t, s, name.Cluster)
+	r, production := newRepository(t, s), createProductionCluster(t, s, "us-central1", "production")
+	setUpReadOnlyIdentity(t, s)
 	r.pendingWorkflows = nil
 	workflows := map[string]string{}
 	page := readFile(t, filepath.Join(repoDir, "docs", "history.md"))
@@ -38,7 +33,7 @@ func TestHistoryRecipes(t *testing.T) {
 	setValue("first")
 	r.runWorkflow(t, "approve.yml", "push", "{}", true)
 	setValue("second")
-	r.runWorkflow(t, "approve.yml", "push", "{}", true)
+	assertContains(t, r.runWorkflow(t, "approve.yml", "push", "{}", true), "a dry run is forbidden")
 
 	// A step of the apply job changes the manifests after the plan job, so the approved digest is outdated.
 	const applyStep = "      - uses: gkeup/gkeup@v1\n        with:\n          plan_digest:"

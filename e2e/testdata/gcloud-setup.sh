@@ -31,8 +31,8 @@ for PROJECT in "$PRODUCTION" "$STAGING"; do
   gcloud iam service-accounts add-iam-policy-binding "$NODES" --project "$PROJECT" --member "serviceAccount:$DEPLOY" --role roles/iam.serviceAccountUser
 done
 
-# The attribute "tier" is "production" only for a job on main that uses the environment production.
-TIER="assertion.ref == 'refs/heads/main' && has(assertion.environment) && assertion.environment == 'production' ? 'production' : 'other'"
+# The attribute "tier" is the environment of a job on main.
+TIER="assertion.ref == 'refs/heads/main' && has(assertion.environment) ? assertion.environment : 'other'"
 gcloud iam workload-identity-pools create github --project "$PRODUCTION" --location global
 gcloud iam workload-identity-pools providers create-oidc github --project "$PRODUCTION" --location global \
   --workload-identity-pool github --issuer-uri https://token.actions.githubusercontent.com \

@@ -79,7 +79,7 @@ func (a *application) planCluster(ctx context.Context) (err error) {
 	}
 	a.cluster = a.clusterPlan.Live
 	for _, drift := range a.clusterPlan.Drift {
-		a.reporter.RecordDrift(drift.Ref, drift.Source, drift.Fields)
+		a.reporter.RecordDrift(drift)
 	}
 	return nil
 }

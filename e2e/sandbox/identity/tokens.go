@@ -27,8 +27,6 @@ type User struct {
 	Email string
 	// Owner identifies the user's test. Token exchange and impersonation preserve it.
 	Owner string
-	// Limited excludes the user from AdminGroup.
-	Limited bool
 }
 
 // Kind determines which API accepts a token.
@@ -56,6 +54,7 @@ type Issuer struct {
 	lifetime  time.Duration
 	denied    map[[2]string]bool
 	exchanges map[string][]string
+	limited   sync.Map // a set of emails
 }
 
 // NewIssuer returns an Issuer whose exchanged tokens are valid for 1 hour.
@@ -122,6 +121,11 @@ func (i *Issuer) SetPermissionDenied(owner, permission string, denied bool) {
 	i.denied[[2]string{owner, permission}] = denied
 }
 
+// LimitUser excludes every token of email from AdminGroup, like an account that has no GKE role with Kubernetes permissions.
+func (i *Issuer) LimitUser(email string) {
+	i.limited.Store(email, true)
+}
+
 // HasPermission reports whether the user has the permission.
 func (i *Issuer) HasPermission(user User, permission string) bool {
 	i.mu.Lock()
@@ -138,7 +142,7 @@ func (i *Issuer) ServeTokenReview(w http.ResponseWriter, r *http.Request) {
 	}
 	if user, ok := i.VerifyToken(Access, review.Spec.Token); ok {
 		groups := []string{AuditedGroup}
-		if !user.Limited {
+		if _, isLimited := i.limited.Load(user.Email); !isLimited {
 			groups = append(groups, AdminGroup)
 		}
 		review.Status.Authenticated = true
