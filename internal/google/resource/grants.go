@@ -37,6 +37,15 @@ func (p *planner) planGrants() {
 	}
 }
 
+// OmitGrantsOf returns i without the grants that step was planned to add.
+func (i Inventory) OmitGrantsOf(step Step) Inventory {
+	t, _ := step.target.(policyTarget)
+	i.Grants = slices.DeleteFunc(slices.Clone(i.Grants), func(grant Grant) bool {
+		return !t.isRemoval && slices.Contains(t.grants, grant) && !grant.isInPolicy(step.live)
+	})
+	return i
+}
+
 // isOwnedAccount reports whether d is a service account that this run's owner created or will create. Its grants are removed with it.
 func (p *planner) isOwnedAccount(d Document) bool {
 	if d.kind != accountKind {
