@@ -84,6 +84,9 @@ inputs:
     description: "Run these again although they are unchanged: `Job/NAME`, or `Chart/NAME` for its Jobs and hooks. Wildcards are allowed. A list."
   regenerate:
     description: "Charts whose generated passwords and certificates are discarded and generated again, as `Chart/NAME`. A list."
+  canary:
+    description: "Run a canary before each changed Deployment that has the annotation `gkeup/canary`. `false` deploys without one."
+    default: "true"
   rollback:
     description: "If the run fails, restore the workloads that it changed."
     default: "false"

@@ -127,6 +127,8 @@ func (r *invocation) listInputs() []input {
 			help: "Run these again although they are unchanged: `Job/NAME`, or `Chart/NAME` for its Jobs and hooks. Wildcards are allowed."},
 		{name: "regenerate", inputType: bindList("PATTERN", &r.Regenerate, policy.ParsePattern), commands: "apply plan",
 			help: "Charts whose generated passwords and certificates are discarded and generated again, as `Chart/NAME`."},
+		{name: "canary", defaultValue: "true", inputType: bindBool(&r.Canary), commands: "apply plan",
+			help: "Run a canary before each changed Deployment that has the annotation `gkeup/canary`. `false` deploys without one."},
 		{name: "rollback", defaultValue: "false", inputType: bindBool(&r.Rollback), commands: "apply",
 			help: "If the run fails, restore the workloads that it changed."},
 		{name: "revision", inputType: bindInteger(&r.Revision, 1, math.MaxInt32), commands: "rollback history",

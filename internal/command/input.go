@@ -20,6 +20,7 @@ import (
 	"github.com/gkeup/gkeup/internal/planner"
 	"github.com/gkeup/gkeup/internal/readiness"
 	"github.com/gkeup/gkeup/internal/registry"
+	"github.com/gkeup/gkeup/internal/release/canary"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/ssa"
@@ -62,7 +63,7 @@ func loadInput(ctx context.Context, s session) (input, error) {
 func validateObjects(s session, objects []kube.Object) error {
 	errs := []error{validateURL(s, objects), validateLoadBalancer(s, objects)}
 	for _, object := range objects {
-		errs = append(errs, readiness.ValidateAnnotations(object), ssa.ValidateAnnotations(object))
+		errs = append(errs, readiness.ValidateAnnotations(object), ssa.ValidateAnnotations(object), canary.ValidateAnnotations(object))
 	}
 	return errors.Join(errs...)
 }

@@ -33,6 +33,7 @@ func planManifests(ctx context.Context, s session, p *planner.Planner, in input)
 	if err != nil {
 		return proposal{}, err
 	}
+	desired.UsesCanaries = s.Canary
 	built, err := p.Plan(ctx, desired, in.digests.SetImages)
 	return proposal{built, renders}, err
 }

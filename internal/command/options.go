@@ -48,7 +48,7 @@ type Options struct {
 	Adopt, RevertEdits, Rollback, DryRun bool
 	Rerun, Regenerate, Forget            policy.Patterns
 	Selection                            release.Selection
-	Verbose                              bool
+	Canary, Verbose                      bool
 
 	// Revision is the revision that rollback restores; 0 selects the newest successful one before the current one.
 	Revision int

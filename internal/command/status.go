@@ -33,6 +33,7 @@ func RunStatus(ctx context.Context, options Options, reporter *report.Reporter) 
 		return err
 	}
 	statuses, statusErr := planner.ListStatuses(ctx, client, p, r.newExecutor().Readiness, reporter)
+	statusErr = errors.Join(statusErr, markCanaries(statuses, p, current))
 	reporter.SetHistory(report.History{Objects: statuses, CurrentRevision: summarizeRevision(current)})
 	reporter.SetOutput("images", strings.Join(p.Desired.Images, ","))
 	outputs := r.newOutputs()

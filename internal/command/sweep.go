@@ -15,6 +15,7 @@ import (
 )
 
 // RunSweep destroys what has expired: the releases of the target or, given only a project, its clusters.
+// It also deletes the canaries that killed runs have left in the other releases of the target.
 func RunSweep(ctx context.Context, options Options, reporter *report.Reporter) error {
 	options.Release = ""
 	s := newSession(options, reporter)
@@ -33,12 +34,16 @@ func RunSweep(ctx context.Context, options Options, reporter *report.Reporter) e
 		return err
 	}
 	byNamespace := map[string][]storage.Summary{}
+	var withCanary []storage.Summary
 	for _, summary := range releases {
 		if isExpired(summary.Expiry) {
 			byNamespace[summary.Namespace] = append(byNamespace[summary.Namespace], summary)
+		} else if summary.HasCanary {
+			withCanary = append(withCanary, summary)
 		}
 	}
-	return sweepItems(ctx, s, slices.Sorted(maps.Keys(byNamespace)), func(namespace string) error {
+	canaryErr := sweepItems(ctx, s, withCanary, func(summary storage.Summary) error { return sweepCanary(ctx, *r, summary) })
+	return errors.Join(canaryErr, sweepItems(ctx, s, slices.Sorted(maps.Keys(byNamespace)), func(namespace string) error {
 		releases := byNamespace[namespace]
 		if len(releases) > 1 {
 			object, _ := r.store.Client().GetObject(ctx, kube.Namespaces, "", namespace) // after an error, the next sweep deletes the namespace
@@ -47,7 +52,7 @@ func RunSweep(ctx context.Context, options Options, reporter *report.Reporter) e
 			}
 		}
 		return sweepNamespace(ctx, r, releases)
-	})
+	}))
 }
 
 // sweepItems runs concurrently, unless the user is prompted or shown a list.

@@ -137,6 +137,7 @@ var handlers = map[plan.StepType]func(context.Context, stepRun) error{
 	plan.StepDelete:             func(ctx context.Context, r stepRun) error { return deleteObjects(ctx, r, r.Objects) },
 	plan.StepDeleteUnreferenced: deleteUnreferencedObjects,
 	plan.StepDeleteFailedPods:   deleteFailedPods,
+	plan.StepRunCanary:          runCanary,
 	plan.StepFinishHooks:        finishHooks,
 	plan.StepDeleteHooks:        func(ctx context.Context, r stepRun) error { return deleteHooks(ctx, r, r.Objects) },
 

@@ -35,10 +35,13 @@ var knownAnnotations = map[string]annotationUse{
 	checkFieldsAnnotation:         readByLoader,
 	kube.CheckVariablesAnnotation: readByLoader,
 
-	"gkeup/ignore-fields": readFromObject,
-	"gkeup/ready-when":    readFromObject,
-	restartAnnotation:     readFromObject,
-	"gkeup/wait":          readFromObject,
+	"gkeup/canary":          readFromObject,
+	"gkeup/canary-check":    readFromObject,
+	"gkeup/canary-duration": readFromObject,
+	"gkeup/ignore-fields":   readFromObject,
+	"gkeup/ready-when":      readFromObject,
+	restartAnnotation:       readFromObject,
+	"gkeup/wait":            readFromObject,
 
 	"gkeup/chart-name":       writtenByGkeup,
 	"gkeup/chart-namespace":  writtenByGkeup,

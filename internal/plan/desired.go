@@ -37,6 +37,8 @@ type Desired struct {
 	TTL        policy.TTL
 	// Rerun names the Jobs and charts that run although they are unchanged, and Forget the objects that leave the release.
 	Rerun, Forget policy.Patterns
+	// UsesCanaries is the input canary of an apply.
+	UsesCanaries bool
 	// BeforeAdoption, unless it is nil, is stored as a revision first. It has what the adopted Helm releases had deployed.
 	BeforeAdoption *Desired
 }
@@ -65,6 +67,10 @@ const (
 	Uninstalling
 	// Obsolete objects are recorded and not desired: the prune candidates.
 	Obsolete
+	// Temporary objects exist only during a Canary. They are recorded for that time, and no revision stores them.
+	Temporary
+	// Check objects are the declared Jobs that a Canary runs as Temporary copies. They are neither written nor recorded.
+	Check
 )
 
 // IsExcluded reports whether r is Excluded or Unknown.

@@ -33,6 +33,8 @@ type Entry struct {
 	Uncommitted string `json:"uncommitted,omitempty"`
 	// IsRetained is true if the object is no longer declared.
 	IsRetained bool `json:"retained,omitempty"`
+	// IsCanary is true for a Temporary object.
+	IsCanary bool `json:"canary,omitempty"`
 	// UID identifies a claim of a deleted StatefulSet, which does not have the release's label.
 	UID types.UID `json:"uid,omitempty"`
 }
@@ -134,6 +136,6 @@ func (s States) buildEntry(object *Object) (entry Entry, isListed bool) {
 	if len(object.DueEvents) > 0 {
 		entry.PendingEvents = strings.Join(object.DueEvents[s[object].FinishedEventCount:], ",")
 	}
-	hasLeft := s[object].IsDone && (object.Role == Obsolete || object.Role == Returned)
+	hasLeft := s[object].IsDone && (object.Role == Obsolete || object.Role == Returned || object.Role == Temporary && s[object].Live == nil)
 	return entry, entry.Name != "" && !hasLeft
 }

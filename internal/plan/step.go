@@ -99,6 +99,7 @@ type Step struct {
 	Changes              []report.Change
 	Phase                string
 	Resource             resource.Step
+	Canary               *Canary
 	StateSecrets         []*unstructured.Unstructured
 	ObsoleteStateSecrets []*kube.Live
 

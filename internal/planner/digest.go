@@ -72,6 +72,9 @@ func newDigestItem(object *plan.Object) (item digestItem, isCovered bool) {
 	switch {
 	case object.Patch != nil && object.Fields != nil: // the growth of a claim follows from its StatefulSet
 		return item, false
+	case object.Role == plan.Temporary: // it follows from its Deployment, and from the results of dry runs
+		return item, false
+	case object.Role == plan.Check:
 	case object.Role == plan.Obsolete:
 		item.IsRemoved = true
 		if object.Action == report.Delete {

@@ -12,6 +12,7 @@ import (
 	"github.com/gkeup/gkeup/internal/google/resource"
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/policy"
+	"github.com/gkeup/gkeup/internal/release/canary"
 	"github.com/gkeup/gkeup/internal/release/deletion"
 	"github.com/gkeup/gkeup/internal/release/diff"
 	"github.com/gkeup/gkeup/internal/release/schedule"
@@ -33,7 +34,7 @@ type Options struct {
 // Build runs the planning passes on resolved, the result of Resolve for desired. It returns nil while live is incomplete: the caller
 // adds the missing responses and calls it again. The error joins every reason to reject the run; a Plan that comes with it is for display only.
 func Build(desired plan.Desired, resolved []plan.Object, live *snapshot.Snapshot, options Options) (*plan.Plan, error) {
-	objects := diff.AttachLiveState(resolved, live)
+	objects, checks := canary.SplitChecks(diff.AttachLiveState(resolved, live))
 	byID := plan.Index(objects)
 	candidates := deletion.ListCandidates(byID, desired.Charts, live)
 	expiry, messages, expiryErr := resolveExpiry(desired, objects, live, options.Now)
@@ -65,6 +66,7 @@ func Build(desired plan.Desired, resolved []plan.Object, live *snapshot.Snapshot
 	diff.PlanHooks(groups, pruning.Candidates, live, diffOptions)
 	deletion.CheckWrites(decider, objects)
 	deletion.PlanHookCleanup(decider, objects)
+	canaries, temporary := canary.Plan(desired, objects, checks, pruning.Candidates, live)
 	states, statesErr := planChartStates(desired, objects, pruning, live)
 	if !live.IsComplete() {
 		return nil, nil
@@ -75,7 +77,7 @@ func Build(desired plan.Desired, resolved []plan.Object, live *snapshot.Snapshot
 		return nil, err
 	}
 	deletion.ResolvePortConflicts(decider, objects, pruning.Candidates)
-	diff.ReportRejections(objects, diffOptions)
+	diff.ReportRejections(slices.Concat(objects, temporary), diffOptions)
 	diff.CheckExcludedNeeds(objects, byID)
 	errs := []error{expiryErr, autoscaleErr, statesErr, diff.CheckRerunPatterns(groups, desired.Rerun), deletion.CheckForget(desired, objects, pruning.Candidates)}
 	if desired.Operation != plan.Delete {
@@ -91,9 +93,11 @@ func Build(desired plan.Desired, resolved []plan.Object, live *snapshot.Snapshot
 	p := newPlan(desired, objects, live, expiry, states.retainedCharts)
 	p.Record.Google = live.Record.Google.Merge(options.Google)
 	p.CommittedRecord.Google = p.Record.Google
+	p.Objects = slices.Concat(temporary, p.Objects, checks)
 	decisions := schedule.Release{
 		Live: live, Groups: groups, Waves: waves, Objects: objects, HelmRevisions: deletion.ListHelmRevisions(decider, desired.Charts), Pruning: pruning,
 		InitialStates: states.initial, FinalStates: states.final, AllowDelete: options.AllowDelete, Wait: options.Wait, AddonKinds: options.AddonKinds,
+		Canaries: canaries,
 	}
 	addSteps(p, decisions, states.isDesiredChanged)
 	p.Messages = slices.Concat(messages, listWarnings(p.Objects))

@@ -25,7 +25,7 @@ func Reconstruct(failed *plan.Plan, states plan.States) plan.Desired {
 	previous := plan.Desired{Operation: plan.Rollback}
 	for _, object := range failed.Objects {
 		switch {
-		case object.Entry.Name == "", object.Entry.Uncommitted != "" && !object.IsRecorded():
+		case object.Entry.Name == "", object.Entry.IsCanary, object.Entry.Uncommitted != "" && !object.IsRecorded():
 		case isReversible(object, states):
 			previous.Objects = append(previous.Objects, extractPrevious(object, states, plan.Managed))
 		default:

@@ -90,7 +90,7 @@ func listDeployed(revision plan.Desired, live *snapshot.Snapshot) (objects []pla
 		}
 	}
 	for _, entry := range live.Record.Entries {
-		if !hasContent[live.ResolveEntryID(entry)] {
+		if !hasContent[live.ResolveEntryID(entry)] && !entry.IsCanary {
 			objects = append(objects, plan.DesiredObject{Object: live.NewPlaceholder(entry), Role: plan.Unknown})
 		}
 	}

@@ -28,9 +28,9 @@ const (
 	// NodeIP is the address that QEMU's user-mode network assigns. From the guest, gatewayIP is the host's loopback.
 	NodeIP    = "10.0.2.15"
 	gatewayIP = "10.0.2.2"
-	// KubeletAddress and nodePortAddress are forwarded to the same ports of the guest.
-	KubeletAddress  = "127.0.0.1:10250"
-	nodePortAddress = "127.0.0.1:30080"
+	// KubeletAddress and one node port for each scenario that needs one are forwarded to the same ports of the guest.
+	KubeletAddress   = "127.0.0.1:10250"
+	nodePortForwards = "hostfwd=tcp:127.0.0.1:30080-:30080,hostfwd=tcp:127.0.0.1:30081-:30081"
 	// start.sh has the port of registryAddress.
 	apiServerAddress = "127.0.0.1:16443"
 	registryAddress  = "127.0.0.1:15000"
@@ -62,7 +62,7 @@ func Start(ctx context.Context, plane *controlplane.ControlPlane, imageDir, work
 		"-append", "root=/dev/vda rw init=/init console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0",
 		"-drive", "format=raw,if=virtio,cache=unsafe,file="+filepath.Join(imageDir, "disk.img"), "-drive", "format=raw,if=virtio,file="+configPath,
 		"-device", "virtio-rng-pci",
-		"-nic", fmt.Sprintf("user,model=virtio-net-pci,hostfwd=tcp:%s-:10250,hostfwd=tcp:%s-:30080", KubeletAddress, nodePortAddress))
+		"-nic", fmt.Sprintf("user,model=virtio-net-pci,hostfwd=tcp:%s-:10250,%s", KubeletAddress, nodePortForwards))
 	qemu.Stderr = os.Stderr
 	process, err := controlplane.StartProcess(qemu)
 	if err != nil {

@@ -20,6 +20,7 @@ type Release struct {
 	Waves  *Waves
 	// Objects are the desired objects, and HelmRevisions the Secrets of adopted Helm releases.
 	Objects, HelmRevisions []*plan.Object
+	Canaries               []*plan.Canary
 	deletion.Pruning
 	// InitialStates and FinalStates are the steps that write the charts' states before and after their objects. Either may be nil.
 	InitialStates, FinalStates *plan.Step
@@ -123,7 +124,7 @@ func appendApplies(g *Graph, r Release) (afterNamespaces []*plan.Step) {
 		g.startPhase("Apply")
 	}
 	g.appendForObjects(plan.StepDelete, plan.Filter(slices.Concat(r.Objects, r.Candidates), func(object *plan.Object) bool {
-		return object.IsDeletedFirst && object.ID.GroupKind == kube.Job
+		return object.IsDeletedFirst && (object.ID.GroupKind == kube.Job || object.Recorded.IsCanary)
 	}))
 	foundations := plan.Filter(r.Objects, func(object *plan.Object) bool {
 		return object.IsFoundation() && object.IsWritten() && !r.isCreatedBeforeLock(object)
@@ -136,7 +137,8 @@ func appendApplies(g *Graph, r Release) (afterNamespaces []*plan.Step) {
 	}
 	g.appendForObjects(plan.StepApply, foundations)
 	afterNamespaces = g.ListLast()
-	appendWrites(g, afterNamespaces, r, func(w *write) bool { return w.group.Operation != plan.Delete })
+	isScheduled := appendCanaries(g, r)
+	appendWrites(g, g.ListLast(), r, func(w *write) bool { return w.group.Operation != plan.Delete && !isScheduled[w] })
 	return afterNamespaces
 }
 

@@ -2,9 +2,11 @@ package storage
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/plan"
 )
 
 // Summary describes a release without its inventory.
@@ -14,6 +16,8 @@ type Summary struct {
 	Expiry time.Time
 	// History is empty if it is corrupt or in an unsupported format.
 	History History
+	// HasCanary is true if the inventory has an object of a canary.
+	HasCanary bool
 }
 
 // ListReleases returns the releases of namespace, or of the whole cluster if it is empty.
@@ -24,7 +28,9 @@ func ListReleases(ctx context.Context, client *kube.Client, namespace string) ([
 		if key := (Key{configMap.GetNamespace(), kube.GetLabel(configMap, recordLabel)}); configMap.GetName() == key.GetObjectName() {
 			expiry, _ := decodeExpiry(configMap)
 			history, _ := decodeOptionalKey[History](configMap, historyKey)
-			summaries = append(summaries, Summary{key, expiry, history})
+			entries, _ := decodeKey[[]plan.Entry](configMap, entriesKey)
+			hasCanary := slices.ContainsFunc(entries, func(entry plan.Entry) bool { return entry.IsCanary })
+			summaries = append(summaries, Summary{key, expiry, history, hasCanary})
 		}
 	}
 	return summaries, err
