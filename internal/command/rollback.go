@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/gkeup/gkeup/internal/execute"
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/planner"
+	"github.com/gkeup/gkeup/internal/policy"
 	"github.com/gkeup/gkeup/internal/release"
 	"github.com/gkeup/gkeup/internal/release/storage"
 	"github.com/gkeup/gkeup/internal/report"
@@ -78,7 +80,7 @@ func rollBackFailedRun(ctx context.Context, r *run, history storage.History, fai
 		}
 	}
 	desired = release.ReturnAdopted(desired, failed.Plan, failed.States)
-	desired.Forget = r.Forget
+	desired.Forget = listForgotten(failed.Plan, desired)
 	err := r.store.Client().RefreshDiscovery(ctx) // the failed run may have added CRDs
 	if err == nil {
 		err = deployRollback(ctx, r, approval{}, desired, failed.Plan.BuildRecord(failed.States).Entries)
@@ -92,4 +94,21 @@ func rollBackFailedRun(ctx context.Context, r *run, history storage.History, fai
 		errs = append(errs, &failure)
 	}
 	return errors.Join(errs...)
+}
+
+// listForgotten returns the objects that the failed run was to forget, and that restored does not declare. The rollback must not delete them either.
+func listForgotten(failed *plan.Plan, restored plan.Desired) (refs policy.Patterns) {
+	for _, object := range failed.Objects {
+		if object.Role != plan.Obsolete || !failed.Desired.Forget.MatchesObject(object.Ref, object.Chart) {
+			continue
+		}
+		isRestored := slices.ContainsFunc(restored.Objects, func(other plan.DesiredObject) bool {
+			ref := other.GetRef()
+			return ref.Kind == object.Kind && ref.Name == object.Name && cmp.Or(ref.Namespace, object.Namespace) == object.Namespace
+		})
+		if !isRestored {
+			refs = append(refs, object.Ref)
+		}
+	}
+	return refs
 }

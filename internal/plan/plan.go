@@ -38,8 +38,12 @@ func (p *Plan) ListChanges() []report.Change {
 		}
 	}
 	for _, object := range p.Objects {
-		if object.Action != "" {
-			changes = append(changes, object.Change)
+		switch change := object.Change; {
+		case change.Action != "":
+			changes = append(changes, change)
+		case len(object.DueEvents) > 0 && (object.Hook.DeleteOnSuccess || object.IsDeletedLast): // an interrupted run has started the hook
+			change.Action = report.Delete
+			changes = append(changes, change)
 		}
 	}
 	return append(changes, deletions...)

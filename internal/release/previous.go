@@ -51,13 +51,21 @@ func KeepDroppedHooks(desired plan.Desired, live *snapshot.Snapshot, load Revisi
 // from the newest revision that has the group. allowDelete skips those of a chart or a release that it names exactly.
 func AddDeleteHooks(desired plan.Desired, live *snapshot.Snapshot, load RevisionLoader, allowDelete policy.Patterns) plan.Desired {
 	var hooks []kube.Object
+	isAdded := map[kube.ID]bool{}
 	for _, chart := range listUninstalled(desired, live) {
 		owner := cmp.Or(chart, live.Key.GetRef())
 		if allowDelete.HasExactRef(owner) || allowDelete.HasExactRef(report.Ref{Kind: owner.Kind, Name: owner.Name}) {
 			continue
 		}
-		for _, object := range load(live.History.GetNewestWithChart(chart.Name)).ListObjects(plan.Managed) {
-			if object.Chart == chart && plan.ParseHook(object.Unstructured).HasEvent(plan.Delete) {
+		objects := load(live.History.GetNewestWithChart(chart.Name)).ListObjects(plan.Managed)
+		objects = slices.DeleteFunc(objects, func(object kube.Object) bool { return object.Chart != chart })
+		if isRenamed(objects, desired, live) {
+			continue
+		}
+		for _, object := range objects {
+			id := ResolveID(object, live) // two names of a renamed chart can have the same hook
+			if plan.ParseHook(object.Unstructured).HasEvent(plan.Delete) && (id.Name == "" || !isAdded[id]) {
+				isAdded[id] = true
 				hooks = append(hooks, object)
 			}
 		}
@@ -66,8 +74,19 @@ func AddDeleteHooks(desired plan.Desired, live *snapshot.Snapshot, load Revision
 	return desired
 }
 
+// isRenamed reports whether desired has one of the objects that a chart last had. The record cannot
+// tell, because a run that did not complete a rename has already moved their entries to the new name.
+func isRenamed(objects []kube.Object, desired plan.Desired, live *snapshot.Snapshot) bool {
+	isOwned := map[kube.ID]bool{}
+	for _, object := range objects {
+		id := ResolveID(object, live)
+		isOwned[id] = id.Name != "" && id.GroupKind != kube.Namespace && id.GroupKind != kube.CRD
+	}
+	return slices.ContainsFunc(desired.Objects, func(object plan.DesiredObject) bool { return isOwned[ResolveID(object.Object, live)] })
+}
+
 // listUninstalled returns the charts that have recorded hooks and that desired lacks, and for a destroy the zero Ref if the plain
-// manifests have hooks. It omits a chart that lives on under another name, that is forgotten, or that no successful run has installed.
+// manifests have hooks. It omits a chart that is forgotten, or that no successful run has installed.
 func listUninstalled(desired plan.Desired, live *snapshot.Snapshot) (charts []report.Ref) {
 	for _, entry := range live.Record.Entries {
 		chart := entry.GetChartRef()
@@ -79,17 +98,13 @@ func listUninstalled(desired plan.Desired, live *snapshot.Snapshot) (charts []re
 	if len(charts) == 0 || desired.Operation == plan.Delete {
 		return charts
 	}
-	isDesired := map[kube.ID]bool{}
-	for _, object := range desired.Objects {
-		isDesired[ResolveID(object.Object, live)] = true
-	}
 	return slices.DeleteFunc(charts, func(chart report.Ref) bool {
 		var isUncommitted, isCommitted bool
 		for _, entry := range live.Record.Entries {
 			id := live.ResolveEntryID(entry)
 			switch {
 			case entry.GetChartRef() != chart || id.GroupKind == kube.Namespace || id.GroupKind == kube.CRD:
-			case isDesired[id], desired.Forget.MatchesObject(id.GetRef(), chart):
+			case desired.Forget.MatchesObject(id.GetRef(), chart):
 				return true
 			case !entry.IsHook && !entry.IsRetained:
 				isUncommitted = isUncommitted || entry.Uncommitted != ""

@@ -104,6 +104,8 @@ func (c comparer) listDueEvents(group *plan.Group, isPending map[string]bool, is
 // isHookChanged reports whether a hook that compareHook has not skipped differs from its last run, or must be repaired.
 func (c comparer) isHookChanged(hook *plan.Object) bool {
 	switch {
+	case isSettledHook(hook):
+		return false
 	case hook.Live != nil:
 		return hook.Action != "" || getRerunReason(hook.Live, false) != ""
 	case hook.GenerateName != "":
@@ -116,6 +118,12 @@ func (c comparer) isHookChanged(hook *plan.Object) bool {
 	return hook.Recorded.Succeeded != hook.Fingerprint && (hook.Recorded.Succeeded != "" || hook.ID.GroupKind == kube.Job)
 }
 
+// isSettledHook reports whether hook is a Job or a Pod that is declared as recorded and is not pending. Its live object
+// says nothing about the release then: after a rollback, it is that of the revision which was rolled back.
+func isSettledHook(hook *plan.Object) bool {
+	return kube.IsRunToCompletion(hook.ID) && hook.IsRecorded() && hook.Recorded.Succeeded == hook.Fingerprint && hook.Recorded.PendingEvents == ""
+}
+
 func (c comparer) assignHookAction(hook *plan.Object, group *plan.Group, isPending map[string]bool) {
 	isRunOnce, shouldRerun := kube.IsRunToCompletion(hook.ID), c.isNamedByRerun(hook)
 	canReuse := isRunOnce && hook.Action == "" && !shouldRerun
@@ -123,6 +131,9 @@ func (c comparer) assignHookAction(hook *plan.Object, group *plan.Group, isPendi
 	switch {
 	case hook.Live == nil && (len(hook.DueEvents) > 0 || hook.IsPersistentHook() && group.Operation != plan.Delete):
 		c.planCreate(hook)
+	case len(hook.DueEvents) == 0 && isSettledHook(hook):
+		hook.IsSkipped = true
+		hook.Action, hook.Fields, hook.Notes = "", nil, nil
 	case len(hook.DueEvents) == 0:
 		hook.IsSkipped = hook.Live == nil || isRunOnce
 	case canReuse && kube.IsRunning(hook.LiveContent()) && len(hook.DueEvents) == 1 && isPending[hook.DueEvents[0]]:
