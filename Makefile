@@ -38,6 +38,7 @@ lint:
 unit:
 	@scripts/tools.sh runner
 	$(call TEST,unit) -tags $(TAGS) -race ./...
+	$(call TEST,model) -tags $(TAGS) ./internal/modeltest
 	node --test action/*.test.js
 
 # The scenarios drive a binary that has the race detector.
@@ -48,7 +49,7 @@ e2e: tools
 
 chaos: build tools
 	@scripts/tools.sh clients
-	GKEUP_CHAOS=full go test -tags $(TAGS) -count=1 -timeout 1h -run Property ./internal/chart
+	GKEUP_CHAOS=full go test -tags $(TAGS) -count=1 -timeout 2h -run Property ./internal/chart ./internal/modeltest
 	cd e2e && GKEUP_CHAOS=full go test -count=1 -timeout 3h -v -run "Chaos|Converges|Growth|Property" .
 
 charts: build tools

@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [chaos, peers]
+        target: [chaos, node, peers]
     runs-on: ubuntu-latest
     timeout-minutes: 240
     env:

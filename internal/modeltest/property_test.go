@@ -1,0 +1,29 @@
+// The race detector would make each history several times slower. The sample on a real control plane has it in the binary.
+//go:build !race
+
+package modeltest
+
+import (
+	"os"
+	"runtime/debug"
+	"testing"
+)
+
+// requiredCoverage lists the situations that the histories of a run in memory must reach.
+var requiredCoverage = []string{
+	"apply", "rollback", "destroy", "killed apply", "killed rollback", "killed destroy", "failure", "rollback on failure", "rejection", "drift",
+	"regenerate", "renamed chart", "adoption", "password of a retained claim", "retained claim", "deleted claim", "kept object",
+	"only", "skip", "forget",
+	"install hook", "upgrade hook", "rollback hook", "delete hook",
+}
+
+// TestPropertyModel runs histories in memory. If GKEUP_MODEL_KUBECONFIG is set, as by the e2e tests, it runs fewer with the binary $GKEUP on that cluster.
+func TestPropertyModel(t *testing.T) {
+	if kubeconfig := os.Getenv("GKEUP_MODEL_KUBECONFIG"); kubeconfig != "" {
+		coverage := runHistories(t, getCaseCount(4, 60), 4, func(t *testing.T, history []operation) *model { return executeWithBinary(t, kubeconfig, history) })
+		requireCoverage(t, coverage, "apply", "destroy", "install hook", "delete hook")
+		return
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is small, and collections would take a third of the time
+	requireCoverage(t, runHistories(t, getCaseCount(120, 3000), 2, executeAndShrink), requiredCoverage...)
+}
