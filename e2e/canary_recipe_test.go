@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 )
@@ -16,7 +15,7 @@ func TestCanaryRecipe(t *testing.T) {
 	r, production := newRepository(t, s), createProductionCluster(t, s, "us-central1", "production")
 	page := strings.Replace(readFile(t, filepath.Join(repoDir, "docs", "canary.md")), "duration: 5m", "duration: 1ms", 1)
 	files := map[string]string{}
-	for _, match := range regexp.MustCompile("(?s)```yaml\n(# (\\S+)\n.*?)```").FindAllStringSubmatch(page, -1) {
+	for _, match := range documentedFilePattern.FindAllStringSubmatch(page, -1) {
 		files[match[2]] = match[1]
 		r.writeFile(t, match[2], match[1])
 	}
@@ -26,7 +25,8 @@ func TestCanaryRecipe(t *testing.T) {
 		return production.mustRunKubectl(t, "-n", "shop", "get", "deployments", "-o", "jsonpath=[{..workingDir}]")
 	}
 	setVersion := func(version, checkImage string) {
-		r.writeFile(t, "k8s/web.yaml", strings.NewReplacer("ports:", "workingDir: /"+version+"\n          ports:", "curl:8.11.1", checkImage).Replace(files["k8s/web.yaml"]))
+		edits := strings.NewReplacer("ports:", "workingDir: /"+version+"\n          ports:", "curl:8.11.1", checkImage)
+		r.writeFile(t, "k8s/web.yaml", edits.Replace(files["k8s/web.yaml"]))
 	}
 
 	r.runWorkflow(t, "canary.yml", "push", "{}", true)

@@ -187,7 +187,8 @@ func TestBuild_RejectsCanaries(t *testing.T) {
 }
 
 func TestBuild_CanaryReadsCopiesOfChangedConfiguration(t *testing.T) {
-	const podSpec = "imagePullSecrets: [{name: login%[1]s}], containers: [{name: settings, env: [{name: settings, valueFrom: {secretKeyRef: {name: login%[1]s}}}]," +
+	const podSpec = "imagePullSecrets: [{name: login%[1]s}], containers: [{name: settings," +
+		" env: [{name: settings, valueFrom: {secretKeyRef: {name: login%[1]s}}}]," +
 		" envFrom: [{configMapRef: {name: unchanged}}]}], volumes: [{name: settings, secret: {secretName: login%[1]s}}," +
 		" {name: b, projected: {sources: [{configMap: {name: settings%[1]s}}]}}]"
 	web := formatCanaryDeployment("web", "", fmt.Sprintf(podSpec, ""))
