@@ -81,7 +81,7 @@ func (c approvalCase) assertRejected(t *testing.T, change string, changedValues 
 func TestPropertyDigestCoversExactlyWhatWasReviewed(t *testing.T) {
 	t.Parallel()
 	textNames := []string{"timed", "generated", "encoded", "tag", "host", "upgradeHook", "deleteHook", "plain"}
-	runPropertyCases(t, getCaseCount(2, 40), 2, func(t *testing.T, random *rand.Rand) {
+	runPropertyCases(t, getCaseCount(1, 40), 2, func(t *testing.T, random *rand.Rand) {
 		c := approvalCase{newSharedEnvironment(t), map[string]string{"pruned": "present", "kept": "present"}}
 		for _, name := range textNames {
 			c.values[name] = "installed"

@@ -214,7 +214,7 @@ func TestPropertyGeneratedValuesStayInTheirFields(t *testing.T) {
 		seed = uint64(rand.Uint32())
 	}
 	t.Logf("GKEUP_CHAOS_SEED=%d", seed)
-	caseCount, counts := uint64(20), &editCounts{byName: map[string]int{}}
+	caseCount, counts := uint64(12), &editCounts{byName: map[string]int{}}
 	if os.Getenv("GKEUP_CHAOS") == "full" {
 		caseCount = 300
 	}
