@@ -21,7 +21,7 @@ type lifecycleChart struct {
 // lifecycleFeatures has the features of testdata/charts/lifecycle for the first two cases. Together they have all, and a hook takes seconds.
 var lifecycleFeatures = map[string][]string{
 	"case-000": {"database", "keep", "pre-install", "post-upgrade", "pre-rollback", "post-delete"},
-	"case-001": {"checksum", "hook-config", "post-install", "pre-upgrade", "post-rollback", "pre-delete"},
+	"case-001": {"checksum", "hook-config", "widget", "post-install", "pre-upgrade", "post-rollback", "pre-delete"},
 }
 
 // TestPropertyLifecycle_MatchesHelm compares generated charts.
@@ -37,7 +37,7 @@ func TestPropertyLifecycle_MatchesHelm(t *testing.T) {
 		chart := lifecycleChart{values: fmt.Sprintf("{features: [%s], hookPolicy: %q}", strings.Join(features, ", "), policy)}
 		t.Log(chart.values)
 		for _, version := range []string{"1.0.0", "2.0.0"} {
-			chart.versions = append(chart.versions, copyLifecycleChart(t, version))
+			chart.versions = append(chart.versions, copyLifecycleChart(t, version, namespace+".example.com"))
 		}
 		comparison := newLifecycleComparison(t, clusters, namespace)
 		comparison.compareLifecycle(t, chart)
@@ -50,13 +50,16 @@ func TestPropertyLifecycle_MatchesHelm(t *testing.T) {
 	})
 }
 
-// copyLifecycleChart returns a copy of testdata/charts/lifecycle that has version.
-func copyLifecycleChart(t *testing.T, version string) string {
+// copyLifecycleChart returns a copy of testdata/charts/lifecycle that has version, and whose CRD has group.
+func copyLifecycleChart(t *testing.T, version, group string) string {
 	destination := &testEnvironment{dir: t.TempDir()}
 	if err := os.CopyFS(destination.dir, os.DirFS("testdata/charts/lifecycle")); err != nil {
 		t.Fatal(err)
 	}
 	destination.writeFile(t, "Chart.yaml", "{apiVersion: v2, name: lifecycle, version: "+version+"}")
+	for _, name := range []string{"crds/widget.yaml", "templates/objects.yaml"} {
+		destination.writeFile(t, name, strings.ReplaceAll(readFile(t, filepath.Join(destination.dir, name)), "lifecycle.example.com", group))
+	}
 	return destination.dir
 }
 

@@ -46,3 +46,7 @@ spec:
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ $name }}-kept-{{ .Chart.Version }}", annotations: {helm.sh/resource-policy: keep}}}
 {{- end }}
+{{- if has "widget" .Values.features }}
+---
+{apiVersion: lifecycle.example.com/v1, kind: Widget, metadata: {name: {{ $name }}}, spec: {version: "{{ .Chart.Version }}"}}
+{{- end }}
