@@ -140,7 +140,8 @@ func (c *lifecycleComparison) listDifferences(expected, actual lifecycleEffects)
 			return strings.HasPrefix(key, workload+" .spec.template.") && slices.Contains(expected.restarted, workload)
 		})
 	}
-	compareLists("workloads that restarted", slices.DeleteFunc(slices.Clone(expected.restarted), isExempt), slices.DeleteFunc(slices.Clone(actual.restarted), isExempt))
+	compareLists("workloads that restarted",
+		slices.DeleteFunc(slices.Clone(expected.restarted), isExempt), slices.DeleteFunc(slices.Clone(actual.restarted), isExempt))
 
 	// Helm never upgrades a CRD of crds/, and gkeup never rolls one back.
 	maps.DeleteFunc(expectedObjects, func(ref string, object observedChartObject) bool {

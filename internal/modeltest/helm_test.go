@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -14,9 +15,7 @@ func (c *cluster) installWithHelm(chart chartValues) {
 	manifest := chart.renderFile(c.t, "objects.yaml")
 	for _, object := range parseObjects(c.t, manifest) {
 		annotations := map[string]string{"meta.helm.sh/release-name": chart.ReleaseName, "meta.helm.sh/release-namespace": c.namespace}
-		for key, value := range object.GetAnnotations() {
-			annotations[key] = value
-		}
+		maps.Copy(annotations, object.GetAnnotations())
 		object.SetAnnotations(annotations)
 		object.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "Helm"})
 		c.applyObject(object, "helm")

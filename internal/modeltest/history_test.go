@@ -87,7 +87,8 @@ func (g *historyGenerator) pickVersion() string           { return g.pickOne("1"
 
 // generateHistory returns about operationCount random operations. It ends with a successful apply and a destroy, which show what earlier ones left.
 func generateHistory(random *rand.Rand, operationCount int) (history []operation) {
-	g := &historyGenerator{Rand: random, current: manifests{versions: map[string]string{"web": "1", "settings": "1", "token": "1"}, charts: map[string]chartValues{}}}
+	initial := manifests{versions: map[string]string{"web": "1", "settings": "1", "token": "1"}, charts: map[string]chartValues{}}
+	g := &historyGenerator{Rand: random, current: initial}
 	for range 4 {
 		g.editManifests()
 	}
@@ -188,7 +189,7 @@ func (g *historyGenerator) editManifests() {
 
 // shrinkHistory removes operations from history for as long as isFailing returns true.
 func shrinkHistory(history []operation, isFailing func([]operation) bool) []operation {
-	for index := len(history) - 1; index >= 0; index-- {
+	for index := range slices.Backward(history) {
 		if candidate := slices.Delete(slices.Clone(history), index, index+1); isFailing(candidate) {
 			history = candidate
 		}

@@ -219,7 +219,8 @@ func hasDeclaredFields(declared, live *unstructured.Unstructured) bool {
 		return true
 	}
 	delete(actual, "type") // a default of Secrets
-	return isSubset(expected, actual) && slices.Equal(slices.Sorted(maps.Keys(expected)), slices.Sorted(maps.Keys(actual))) && isSubset(actual["data"], expected["data"])
+	hasSameKeys := slices.Equal(slices.Sorted(maps.Keys(expected)), slices.Sorted(maps.Keys(actual)))
+	return hasSameKeys && isSubset(expected, actual) && isSubset(actual["data"], expected["data"])
 }
 
 // isSubset reports whether the decoded JSON actual has every value of expected. The server omits zero values.

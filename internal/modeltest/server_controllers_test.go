@@ -51,7 +51,8 @@ func newDeploymentStatus(deployment *appsv1.Deployment) appsv1.DeploymentStatus 
 	if isCrashing(deployment.Spec.Template) {
 		missedAt := metav1.Unix(time.Now().Unix()+deployment.Generation, 0) // each rollout has its own deadline
 		status.Conditions = []appsv1.DeploymentCondition{{
-			Type: appsv1.DeploymentProgressing, Status: corev1.ConditionFalse, Reason: "ProgressDeadlineExceeded", LastTransitionTime: missedAt, LastUpdateTime: missedAt,
+			Type: appsv1.DeploymentProgressing, Status: corev1.ConditionFalse, Reason: "ProgressDeadlineExceeded",
+			LastTransitionTime: missedAt, LastUpdateTime: missedAt,
 		}}
 	} else {
 		status.ReadyReplicas, status.AvailableReplicas = count, count
