@@ -66,6 +66,7 @@ func TestPropertyResultIsIndependentOfHistory(t *testing.T) {
 
 func (b *convergenceBatch) checkHistories(t *testing.T) {
 	b.mustRunKubectl(t, "wait", "--for=create", "--timeout=2m", "serviceaccount/default")
+	b.createReader(t)
 	freshFirst, freshSecond := b.dryRunFreshObjects(t, getFirstManifest), b.dryRunFreshObjects(t, getSecondManifest)
 	defer b.deleteObjects(t)
 	for writer, args := range convergenceWriters {
@@ -104,16 +105,18 @@ func (b *convergenceBatch) checkHistories(t *testing.T) {
 
 // applyAndCompare applies the manifests to the objects before, compares the results with fresh and returns them.
 func (b *convergenceBatch) applyAndCompare(t *testing.T, step string, getManifest func(*convergenceCase) *unstructured.Unstructured, before, fresh objectsByName, flags ...string) objectsByName {
-	args := append([]string{"apply", "--wait=false", "-f", b.writeManifests(t, b.cases, getManifest)}, flags...)
+	flags = append([]string{"-f", b.writeManifests(t, b.cases, getManifest)}, flags...)
+	args := append([]string{"apply", "--wait=false"}, flags...)
+	approvedArgs := slices.Clip(append(slices.Clone(args), "--plan-digest", b.compareReadOnlyPlan(t, step, flags)))
 	var result runResult
-	writes := must(b.recordWrites(func() { result = b.runGkeup(t.Context(), t, args...) }))(t)
+	writes := must(b.recordWrites(func() { result = b.runGkeup(t.Context(), t, approvedArgs...) }))(t)
 	if !result.OK {
 		for _, failure := range result.Failures {
 			if len(writes) > 0 || !strings.Contains(failure.Message, "in place") {
 				t.Fatalf("%s: expected only rejections of immutable fields and no write, actual: %d writes and %v\n%s", step, len(writes), failure, b.describeCase(t, failure.Name))
 			}
 		}
-		if result = b.runGkeup(t.Context(), t, append(slices.Clone(args), "--allow-delete", "*/*")...); !result.OK {
+		if result = b.runGkeup(t.Context(), t, append(approvedArgs, "--allow-delete", "*/*")...); !result.OK {
 			t.Fatalf("%s: expected success with allow_delete, actual: %v\n%s", step, result.Failures, b.describeCase(t, fmt.Sprint(result.Failures)))
 		}
 	}
