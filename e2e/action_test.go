@@ -111,7 +111,7 @@ func setUpRecipeProject(t *testing.T, s *sandbox.Sandbox, project string) {
 
 // setUpReadOnlyIdentity applies setup/plan.yaml of docs/recipes.md to the production cluster.
 func setUpReadOnlyIdentity(t *testing.T, s *sandbox.Sandbox) {
-	s.Tokens.LimitUser("plan@" + productionProject + ".iam.gserviceaccount.com")
+	s.Tokens.LimitUser("planner@" + productionProject + ".iam.gserviceaccount.com")
 	administrator := newTestEnvironment(s, t.TempDir())
 	administrator.writeDocumentedFiles(t, "recipes.md")
 	administrator.mustRunGkeup(t, "apply", "-f", "setup/plan.yaml", "--project-id", productionProject,

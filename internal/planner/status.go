@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +15,7 @@ import (
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/readiness"
 	"github.com/gkeup/gkeup/internal/release"
+	"github.com/gkeup/gkeup/internal/release/diff"
 	"github.com/gkeup/gkeup/internal/release/images"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/sensitive"
@@ -104,6 +106,8 @@ func listDrift(object *plan.Object) report.Drift {
 		edits := ssa.PredictWithoutDryRun(ssa.Request{Live: live, Desired: applied, IsDesiredApplied: true, RevertEdits: true}).Fields
 		drift.Values = sensitive.MaskFields(edits, live, applied)
 	}
+	// A restart follows from the drift of another object.
+	drift.Values = slices.DeleteFunc(slices.Clone(drift.Values), func(field report.Field) bool { return strings.Contains(field.Path, diff.TemplateRevisionsAnnotation) })
 	for _, field := range drift.Values {
 		drift.Fields = append(drift.Fields, field.Path)
 	}

@@ -23,9 +23,10 @@ import (
 // So a restart is still pending after a kill between the
 // two writes, adoption restarts nothing, and no hash of a secret is stored.
 const (
-	restartAnnotation           = "gkeup/restart-on-change"
-	revisionAnnotation          = "gkeup/revision"
-	templateRevisionsAnnotation = "gkeup/config-revisions"
+	restartAnnotation  = "gkeup/restart-on-change"
+	revisionAnnotation = "gkeup/revision"
+	// TemplateRevisionsAnnotation is the annotation of a pod template whose change restarts the workload.
+	TemplateRevisionsAnnotation = "gkeup/config-revisions"
 	// revisionPrefix starts each new revision. One without it was written with format 1, when only
 	// Deployments restarted by default, so it marks no pending restart of another kind.
 	revisionPrefix = "r"
@@ -101,7 +102,7 @@ func (r configRevisions) updateReader(reader *plan.Object) (ignoredChanges []rep
 		}
 	}
 	if len(pairs) > 0 {
-		path := []string{"spec", "template", "metadata", "annotations", templateRevisionsAnnotation}
+		path := []string{"spec", "template", "metadata", "annotations", TemplateRevisionsAnnotation}
 		reader.Desired.Unstructured = kube.WithField(reader.Desired.Unstructured, strings.Join(pairs, ","), path...)
 	}
 	if reader.ID.GroupKind == kube.Job { // it also runs again after its TTL has deleted it
@@ -188,7 +189,7 @@ func parseTemplateRevisions(workload *unstructured.Unstructured) map[string]stri
 	if workload == nil {
 		return revisions
 	}
-	text, _ := kube.GetMap(workload.Object, "spec.template.metadata.annotations")[templateRevisionsAnnotation].(string)
+	text, _ := kube.GetMap(workload.Object, "spec.template.metadata.annotations")[TemplateRevisionsAnnotation].(string)
 	for pair := range strings.SplitSeq(text, ",") {
 		key, revision, _ := strings.Cut(pair, "=")
 		revisions[key] = revision
