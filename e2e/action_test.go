@@ -109,11 +109,13 @@ func setUpRecipeProject(t *testing.T, s *sandbox.Sandbox, project string) {
 	}
 }
 
-// setUpReadOnlyIdentity applies setup/plan.yaml of docs/recipes.md to the production cluster.
+// setUpReadOnlyIdentity applies setup/github.yaml and setup/plan.yaml of docs/recipes.md, which need both projects and the production cluster.
 func setUpReadOnlyIdentity(t *testing.T, s *sandbox.Sandbox) {
 	s.Tokens.LimitUser("planner@" + productionProject + ".iam.gserviceaccount.com")
 	administrator := newTestEnvironment(s, t.TempDir())
 	administrator.writeDocumentedFiles(t, "recipes.md")
+	administrator.mustRunGkeup(t, "apply", "-f", "setup/github.yaml", "--project-id", productionProject,
+		"--vars", "PRODUCTION="+productionProject, "--vars", "STAGING="+stagingProject, "--vars", "REPOSITORY_ID=42")
 	administrator.mustRunGkeup(t, "apply", "-f", "setup/plan.yaml", "--project-id", productionProject,
 		"--location", "us-central1", "--cluster-name", "production", "--namespace", "shop", "--vars", "PRODUCTION="+productionProject)
 }

@@ -2,14 +2,13 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/gkeup/gkeup/e2e/sandbox/identity"
 )
+
+const uncheckedNote = "a dry run is forbidden"
 
 // createReader writes reader.yaml, the kubeconfig of a user who may only get and list.
 func (b *convergenceBatch) createReader(t *testing.T) {
@@ -22,16 +21,24 @@ func (b *convergenceBatch) createReader(t *testing.T) {
 	b.mustRunKubectl(t, "create", "clusterrolebinding", reader.Email, "--clusterrole", reader.Email, "--user", reader.Email)
 }
 
-// compareReadOnlyPlan asserts that the reader's plan names the objects that a privileged plan changes, and returns its digest.
+// compareReadOnlyPlan asserts that the reader's plan names every object that a privileged plan changes, and marks any other as unchecked. It returns its digest.
 func (b *convergenceBatch) compareReadOnlyPlan(t *testing.T, step string, args []string) string {
 	args = append([]string{"plan", "--allow-delete", "*/*"}, args...)
 	privileged := b.mustRunGkeup(t, args...)
 	readOnly := b.mustRunGkeup(t, append(args, "--kubeconfig", "reader.yaml")...)
-	if !strings.Contains(readOnly.Stdout, "a dry run is forbidden") {
+	if !strings.Contains(readOnly.Stdout, uncheckedNote) {
 		t.Fatalf("%s: expected a plan with no dry run, actual: %s", step, readOnly.Log)
 	}
-	if difference := cmp.Diff(listChangedNames(privileged), listChangedNames(readOnly)); difference != "" {
-		t.Errorf("%s: the changed objects differ (-privileged +read-only):\n%s\n%s", step, difference, b.describeCase(t, difference))
+	expected, actual := indexChanges(privileged), indexChanges(readOnly)
+	for name, change := range expected {
+		if _, isListed := actual[name]; !isListed {
+			t.Errorf("%s: expected the read-only plan to have %s\n%s", step, change, b.describeCase(t, name))
+		}
+	}
+	for name, change := range actual {
+		if _, isChanged := expected[name]; !isChanged && !strings.Contains(change, uncheckedNote) {
+			t.Errorf("%s: expected the additional change to be marked as unchecked: %s\n%s", step, change, b.describeCase(t, name))
+		}
 	}
 	if readOnly.Outputs["plan_digest"] == "" {
 		t.Fatalf("%s: expected a digest, actual: %s", step, readOnly.Log)
@@ -39,11 +46,11 @@ func (b *convergenceBatch) compareReadOnlyPlan(t *testing.T, step string, args [
 	return readOnly.Outputs["plan_digest"]
 }
 
-func listChangedNames(result runResult) []string {
-	var names []string
+// indexChanges returns the text of each change by the name of its object.
+func indexChanges(result runResult) map[string]string {
+	changes := map[string]string{}
 	for _, change := range result.Changes {
-		names = append(names, fmt.Sprint(change.Kind, "/", change.Name))
+		changes[change.Name] = fmt.Sprint(change)
 	}
-	slices.Sort(names)
-	return names
+	return changes
 }

@@ -122,6 +122,7 @@ type runResult struct {
 	Changes     []struct {
 		Action, Kind, Namespace, Name string
 		Fields                        []struct{ Path string }
+		Notes                         []string
 	}
 	Failures []struct{ Kind, Name, Reason, Message string }
 	Outputs  map[string]string

@@ -13,6 +13,7 @@ func TestHistoryRecipes(t *testing.T) {
 	s := newSandbox(t)
 	s.GKE.EnableEagerStart()
 	setUpRecipeProject(t, s, productionProject)
+	setUpRecipeProject(t, s, stagingProject)
 	r, production := newRepository(t, s), createProductionCluster(t, s, "us-central1", "production")
 	setUpReadOnlyIdentity(t, s)
 	r.pendingWorkflows = nil

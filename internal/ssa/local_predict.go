@@ -25,7 +25,7 @@ func PredictWithoutDryRun(request Request) Prediction {
 	return Prediction{
 		Live: live, Result: result, Fields: Diff(convertToStoredForm(live), convertToStoredForm(result)),
 		ManualEdits: owners.listManualEdits(live, desired, result),
-	}
+	}.addOwnerChanges(request)
 }
 
 // addKnownDefaults returns desired with what the server added to the atomic values of gkeup's last apply of live.

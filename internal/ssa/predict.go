@@ -96,14 +96,19 @@ func predictWithDryRun(ctx context.Context, client *kube.Client, request Request
 		Live: live, Result: result.target, Fields: Diff(live, result.target),
 		ManualEdits: r.owners.listManualEdits(live, r.desired, result.target), IsApplySufficient: result.patch == nil && !needsTransfer,
 	}
+	return prediction.addOwnerChanges(request)
+}
+
+// addOwnerChanges returns p with its remaining manual edits as changes, if request reverts edits.
+// They equal the defaults, so only a write that removes their field manager stops them from being reported.
+func (p Prediction) addOwnerChanges(request Request) Prediction {
 	if request.RevertEdits {
-		// These edits equal the defaults, so only a write that removes their field manager stops them from being reported.
-		for _, path := range prediction.ManualEdits {
-			prediction.Fields = append(prediction.Fields, report.Field{Path: path + " (owner)", From: "manual edit"})
+		for _, path := range p.ManualEdits {
+			p.Fields = append(p.Fields, report.Field{Path: path + " (owner)", From: "manual edit"})
 		}
-		prediction.ManualEdits = nil
+		p.ManualEdits = nil
 	}
-	return prediction
+	return p
 }
 
 // describeRejectedUpdate returns the prediction for the error err of resolveTarget.
