@@ -28,7 +28,7 @@ esac
 
 if [ -n "$SANDBOX_EXIT" ]; then
 	wait_for "$SANDBOX_RUN_FOR"
-	[ "$SANDBOX_EXIT" != oom ] || exec /busybox tail /dev/zero
+	[ "$SANDBOX_EXIT" != oom ] || exec /busybox dd if=/dev/zero of=/dev/null bs=256M
 	exit "$SANDBOX_EXIT"
 fi
 
