@@ -71,7 +71,7 @@ func (c *lifecycleComparison) renderChart(t *testing.T, i installation) map[stri
 	}
 	for key, value := range renders[0] {
 		if renders[1][key] != value {
-			c.generatedFields[key] = true
+			c.generatedFields[key], c.generatedFields[i.namespace+"/"+key] = true, true
 			delete(renders[0], key)
 		}
 	}

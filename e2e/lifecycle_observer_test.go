@@ -41,7 +41,8 @@ type lifecycleObserver struct {
 	runs         []string
 }
 
-// lifecycleEffects is the state after one step, and what the step did. Objects are named KIND/NAME, and lists are sorted.
+// lifecycleEffects is the state after one step, and what the step did. Lists are sorted.
+// Objects are named KIND/NAME, with the prefix NAMESPACE/ outside the namespace of the first installation.
 type lifecycleEffects struct {
 	objects   map[string]observedChartObject
 	hasWrites bool
@@ -146,8 +147,9 @@ func (o *lifecycleObserver) readObjects(t *testing.T) map[string]observedChartOb
 		if err := errors.Join(err, object.UnmarshalJSON(body)); err != nil {
 			t.Fatalf("read %s: %v", objectPath, err)
 		}
+		ref := strings.TrimPrefix(path.Join(object.GetNamespace(), object.GetKind(), object.GetName()), o.namespace+"/")
 		if object.GetDeletionTimestamp() == nil {
-			objects[object.GetKind()+"/"+object.GetName()] = newObservedChartObject(object)
+			objects[ref] = newObservedChartObject(object)
 		}
 	}
 	return objects
