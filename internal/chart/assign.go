@@ -98,7 +98,7 @@ func (a *assignment) decideCalls(ctx context.Context, calls []call) error {
 		}
 		return nil
 	}
-	fields, err := a.traceCalls(ctx, a.current, calls)
+	fields, err := prober{a.renderer}.traceCalls(ctx, a.current, calls)
 	if err != nil {
 		return err
 	}

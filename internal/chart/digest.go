@@ -25,7 +25,7 @@ func (r *Result) ListDigestObjects(ctx context.Context) ([]kube.Object, error) {
 		if !slices.ContainsFunc(objects, func(object kube.Object) bool { return object.Unstructured == nil }) {
 			break
 		}
-		counterparts, err := r.renderer.renderProbe(ctx, r.output, v)
+		counterparts, err := prober{r.renderer}.renderProbe(ctx, r.output, v)
 		if err != nil {
 			return nil, err
 		}

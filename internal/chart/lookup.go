@@ -188,7 +188,7 @@ func (r renderer) predictNextRun(ctx context.Context, current *output, written [
 
 // pinPredictedFields returns pins that give the pod annotations of current which depend on a secret their values in next.
 func (r renderer) pinPredictedFields(ctx context.Context, current, next *output) (pins []pin, err error) {
-	fields, err := r.listDependentFields(ctx, current, variation{hasCall: selectAllCalls, hasSecrets: true})
+	fields, err := prober{r}.listDependentFields(ctx, current, variation{hasCall: selectAllCalls, hasSecrets: true})
 	nextFields := map[report.Ref]map[string]field{}
 	for _, object := range next.objects {
 		if slices.ContainsFunc(fields, func(f objectField) bool { return f.object.GetRef() == object.GetRef() }) {

@@ -73,7 +73,7 @@ func applyPins(objects []kube.Object, pins []pin) (_ []kube.Object, applied []pi
 
 // pinLiveFields returns pins for the live fields of current that depend on the inputs of v, which have no stored value.
 func (r renderer) pinLiveFields(ctx context.Context, current *output, v variation) ([]pin, error) {
-	fields, err := r.listDependentFields(ctx, current, v)
+	fields, err := prober{r}.listDependentFields(ctx, current, v)
 	if err == nil {
 		err = r.readLiveValues(ctx, fields)
 	}
@@ -94,7 +94,7 @@ func (r renderer) pinLiveFields(ctx context.Context, current *output, v variatio
 // pinLiveChecksums returns pins for the annotations of pod templates that depend on a secret, unless pins leave a change in a ConfigMap or a
 // Secret. Helm generates other values for a checksum than for the Secret that it covers, so the live checksum cannot be reproduced.
 func (r renderer) pinLiveChecksums(ctx context.Context, current *output, pins []pin) (checksumPins []pin, err error) {
-	checksums, err := r.listDependentFields(ctx, current, variation{hasCall: selectAllCalls, hasSecrets: true})
+	checksums, err := prober{r}.listDependentFields(ctx, current, variation{hasCall: selectAllCalls, hasSecrets: true})
 	checksums = slices.DeleteFunc(checksums, func(f objectField) bool { return !f.isPodAnnotation() || slices.ContainsFunc(pins, f.isPinnedBy) })
 	if err != nil || len(checksums) == 0 {
 		return nil, err
@@ -138,7 +138,7 @@ func (r renderer) checkPins(ctx context.Context, current *output, pins []pin) er
 	if _, applied := applyPins(current.objects, pins); len(applied) == len(pins) {
 		return nil
 	}
-	fields, err := r.listDependentFields(ctx, current, variation{hasCall: func(c call) bool { return isRandom(c.Signature) }})
+	fields, err := prober{r}.listDependentFields(ctx, current, variation{hasCall: func(c call) bool { return isRandom(c.Signature) }})
 	errs := []error{err}
 	for _, f := range fields {
 		if index := slices.IndexFunc(pins, f.isPinnedBy); index >= 0 && f.isSecretData() && pins[index].RenderedHash != computeValueHash(f.value) {

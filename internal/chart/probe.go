@@ -13,6 +13,9 @@ import (
 	"github.com/gkeup/gkeup/internal/kube"
 )
 
+// prober finds out what the fields of a chart depend on, by rendering it again with a variation.
+type prober struct{ renderer }
+
 // placeholderText replaces a secret in the render for a digest. It is also valid base64 of text.
 const placeholderText = "c2VjcmV0"
 
@@ -110,7 +113,7 @@ func rotateCharacters(text string) string {
 }
 
 // executeProbe repeats the render of base with v, and returns its files.
-func (r renderer) executeProbe(ctx context.Context, base *output, v variation) (*output, error) {
+func (r prober) executeProbe(ctx context.Context, base *output, v variation) (*output, error) {
 	input := renderInput{revision: base.revision, recorded: base.values, view: base.lookups, variation: &v}
 	if v.hasTime {
 		input.revision.Time = v.replaceTime(input.revision.Time)
@@ -120,7 +123,7 @@ func (r renderer) executeProbe(ctx context.Context, base *output, v variation) (
 
 // renderProbe returns the counterpart of each object of base in a render with v. An object that v does not affect is its
 // own counterpart. One has none, which is the zero Object, if the render fails or if its template gives other objects.
-func (r renderer) renderProbe(ctx context.Context, base *output, v variation) ([]kube.Object, error) {
+func (r prober) renderProbe(ctx context.Context, base *output, v variation) ([]kube.Object, error) {
 	if !v.affects(base) {
 		return base.objects, nil
 	}
@@ -152,7 +155,7 @@ func (r renderer) renderProbe(ctx context.Context, base *output, v variation) ([
 	return counterparts, nil
 }
 
-func (r renderer) parseProbe(file renderedFile) []kube.Object {
+func (r prober) parseProbe(file renderedFile) []kube.Object {
 	objects := r.chart.Parser.ParseProbe(file.path, file.text)
 	for _, object := range objects {
 		replaceNullStrings(object)
@@ -162,7 +165,7 @@ func (r renderer) parseProbe(file renderedFile) []kube.Object {
 }
 
 // listDependentFields returns the fields of base that depend on the inputs of v. If that is unknown for a Secret, all of its data counts.
-func (r renderer) listDependentFields(ctx context.Context, base *output, v variation) ([]objectField, error) {
+func (r prober) listDependentFields(ctx context.Context, base *output, v variation) ([]objectField, error) {
 	counterparts, err := r.renderProbe(ctx, base, v)
 	fields := listDifferentFields(base.objects, counterparts)
 	for index, counterpart := range counterparts {

@@ -93,7 +93,7 @@ func (c *Chart) Render(ctx context.Context, cluster *Cluster, options RenderOpti
 	if err != nil || !options.IsStateless {
 		return result, err
 	}
-	fields, err := r.listDependentFields(ctx, result.output, variation{hasCall: selectAllCalls, hasTime: true})
+	fields, err := prober{r}.listDependentFields(ctx, result.output, variation{hasCall: selectAllCalls, hasTime: true})
 	if len(fields) > 0 {
 		return nil, c.newFailure("set the input release, or set that value explicitly",
 			"%s generates a value for %s, and a run without a release cannot store it", fields[0].object.Template, fields[0].object.GetRef())
@@ -121,9 +121,9 @@ func (r renderer) repeatRevision(ctx context.Context, state State) (*Result, err
 	state = *r.Previous
 	hasNewSecrets := state.Provenance != nil && state.Provenance.SecretPaths != r.chart.secretPaths
 	if hasNewSecrets {
-		state.Provenance, err = r.computeProvenance(ctx, current)
+		state.Provenance, err = prober{r}.computeProvenance(ctx, current)
 	} else if state.Provenance == nil { // new marks would be a change of the objects, which runs the upgrade hooks
-		err = r.registerSecretFields(ctx, current, r.cluster.mask)
+		err = prober{r}.registerSecretFields(ctx, current, r.cluster.mask)
 	}
 	if err != nil {
 		return nil, err
@@ -155,7 +155,7 @@ func (r renderer) renderNextRevision(ctx context.Context, state State) (*Result,
 	}
 	objects, pins := applyPins(current.objects, state.Pins)
 	state.Digest, state.Pins = computeDigest(objects), pins
-	if state.Provenance, err = r.computeProvenance(ctx, current); err != nil {
+	if state.Provenance, err = (prober{r}).computeProvenance(ctx, current); err != nil {
 		return nil, err
 	}
 	return r.newResult(ctx, current, state, true)

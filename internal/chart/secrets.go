@@ -23,7 +23,7 @@ func newSecretVariation(current *output) variation {
 	return variation{hasSecrets: true, hasCall: func(c call) bool { return current.values[c].isSecret() }}
 }
 
-func (r renderer) computeProvenance(ctx context.Context, current *output) (*provenance, error) {
+func (r prober) computeProvenance(ctx context.Context, current *output) (*provenance, error) {
 	counterparts, err := r.renderProbe(ctx, current, newSecretVariation(current))
 	result := &provenance{SecretPaths: r.chart.secretPaths, Marks: map[int][]string{}}
 	for index, object := range current.objects {
@@ -46,7 +46,7 @@ func (p *provenance) markObjects(objects []kube.Object) []kube.Object {
 }
 
 // registerSecretFields passes the values of the fields of current that depend on a secret to register, for objects that get no mark.
-func (r renderer) registerSecretFields(ctx context.Context, current *output, register func(string)) error {
+func (r prober) registerSecretFields(ctx context.Context, current *output, register func(string)) error {
 	counterparts, err := r.renderProbe(ctx, current, newSecretVariation(current))
 	for _, f := range listDifferentFields(current.objects, counterparts) {
 		if !f.isSecretData() {
@@ -57,7 +57,7 @@ func (r renderer) registerSecretFields(ctx context.Context, current *output, reg
 }
 
 // maskTemplateError returns message, the error of the render failed, without the words that depend on a secret.
-func (r renderer) maskTemplateError(ctx context.Context, failed *output, message string) string {
+func (r prober) maskTemplateError(ctx context.Context, failed *output, message string) string {
 	v := newSecretVariation(failed)
 	if failed.hasLookupError || !v.affects(failed) {
 		return message

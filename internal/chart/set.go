@@ -171,9 +171,9 @@ func (r *Rendered) checkPatches(ctx context.Context) error {
 	}
 	other := *r.output
 	other.revision.IsInstall = !other.revision.IsInstall
-	if probe, err := r.renderer.executeProbe(ctx, &other, variation{}); err == nil {
+	if probe, err := (prober{r.renderer}).executeProbe(ctx, &other, variation{}); err == nil {
 		for _, file := range probe.files {
-			r.renderer.parseProbe(file)
+			prober{r.renderer}.parseProbe(file)
 		}
 	}
 	err := r.Document.CheckPatchesUsed()

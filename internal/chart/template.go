@@ -58,7 +58,7 @@ func (r renderer) wrapTemplateError(ctx context.Context, failed *output, err err
 	}
 	message := formatTemplateError(err)
 	if failed != nil {
-		message = r.maskTemplateError(ctx, failed, message)
+		message = prober{r}.maskTemplateError(ctx, failed, message)
 	}
 	return r.chart.newFailure("", "cannot render the chart: %s", message)
 }

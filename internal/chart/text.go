@@ -21,7 +21,7 @@ func (c *Chart) RenderText(ctx context.Context, options manifest.RenderOptions) 
 		return "", err
 	}
 	cluster.apiVersions = slices.Concat(common.DefaultVersionSet, options.APIVersions)
-	r := renderer{RenderOptions{Namespace: cmp.Or(c.Ref.Namespace, "default")}, c, cluster}
+	r := prober{renderer{RenderOptions{Namespace: cmp.Or(c.Ref.Namespace, "default")}, c, cluster}}
 	current, err := r.executeTemplates(ctx, renderInput{revision: Revision{Number: 1, IsInstall: true, Time: time.Now()}})
 	if err != nil {
 		return "", r.wrapTemplateError(ctx, current, err)
@@ -49,7 +49,7 @@ func (c *Chart) RenderText(ctx context.Context, options manifest.RenderOptions) 
 
 // registerSecretTexts passes to register each string in the output of current that a probe of its secrets lacks.
 // Kustomize can move a field, so its value is what identifies it later.
-func (r renderer) registerSecretTexts(ctx context.Context, current *output, register func(string)) {
+func (r prober) registerSecretTexts(ctx context.Context, current *output, register func(string)) {
 	publicTexts := map[string]bool{}
 	if probe, err := r.executeProbe(ctx, current, variation{hasSecrets: true}); err == nil {
 		publicTexts = collectTexts(probe.files)

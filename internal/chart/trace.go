@@ -34,7 +34,7 @@ type fieldUses map[string]fieldUse
 
 // traceCalls returns the fields of base that depend on each of calls, which have one signature. Their hashes are not set.
 // Metadata counts only for a value that is nowhere else, because a checksum annotation depends on unrelated values.
-func (r renderer) traceCalls(ctx context.Context, base *output, calls []call) (map[call]fieldUses, error) {
+func (r prober) traceCalls(ctx context.Context, base *output, calls []call) (map[call]fieldUses, error) {
 	fieldsByCall, err := r.findExclusiveFields(ctx, base, calls)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (r renderer) traceCalls(ctx context.Context, base *output, calls []call) (m
 
 // findExclusiveFields returns the fields that depend on exactly one of calls, or none if there are few calls. For each bit
 // of a call's index, one probe varies the calls that have it set and another the rest. So the probes that change such a field spell that index.
-func (r renderer) findExclusiveFields(ctx context.Context, base *output, calls []call) (map[call]fieldUses, error) {
+func (r prober) findExclusiveFields(ctx context.Context, base *output, calls []call) (map[call]fieldUses, error) {
 	fieldsByCall := map[call]fieldUses{}
 	if len(calls) <= maxSingleProbeCount {
 		return fieldsByCall, nil

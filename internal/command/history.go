@@ -37,7 +37,7 @@ func RunHistory(ctx context.Context, options Options, reporter *report.Reporter)
 
 // reportRevision reports the difference between the content of r.Revision and of its predecessor.
 func reportRevision(ctx context.Context, r *run, history storage.History) error {
-	if _, err := r.store.SelectRevision(r.Revision); err != nil {
+	if _, err := r.store.History().SelectRevision(r.store.Key, r.Revision); err != nil {
 		return err
 	}
 	r.reporter.SetHistory(report.History{Revisions: []report.RevisionSummary{summarizeRevision(history.GetByNumber(r.Revision))}})
@@ -46,11 +46,11 @@ func reportRevision(ctx context.Context, r *run, history storage.History) error 
 		if number == 0 {
 			return plan.Desired{}, nil
 		}
-		revision, err := r.store.SelectRevision(number)
+		revision, err := r.store.History().SelectRevision(r.store.Key, number)
 		if err != nil {
 			return plan.Desired{}, err
 		}
-		content, partErr, err := r.store.LoadRevision(ctx, revision)
+		content, partErr, err := r.store.Chunks().LoadRevision(ctx, revision)
 		report.WarnAbout(r.reporter, partErr, "the objects with secrets in that namespace are not compared")
 		return content, err
 	})

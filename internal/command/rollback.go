@@ -25,7 +25,7 @@ func RunRollback(ctx context.Context, options Options, reporter *report.Reporter
 		return err
 	}
 	defer r.releaseLock(ctx)
-	revision, err := r.store.SelectRevision(cmp.Or(r.Revision, r.store.History().GetRollbackTarget().Number))
+	revision, err := r.store.History().SelectRevision(r.store.Key, cmp.Or(r.Revision, r.store.History().GetRollbackTarget().Number))
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func RunRollback(ctx context.Context, options Options, reporter *report.Reporter
 }
 
 func loadRollback(ctx context.Context, r *run, revision storage.Revision) (plan.Desired, error) {
-	stored, partErr, err := r.store.LoadRevision(ctx, revision)
+	stored, partErr, err := r.store.Chunks().LoadRevision(ctx, revision)
 	report.WarnAbout(r.reporter, partErr, "the objects with secrets in that namespace are left unmodified")
 	return release.Restore(stored, revision.Number), err
 }

@@ -141,7 +141,7 @@ func waitForCurrentWorkloads(ctx context.Context, r stepRun, applied []*kube.Liv
 		return live.Resource.GroupKind() != kube.Deployment && live.Resource.GroupKind() != kube.StatefulSet
 	})
 	workloads, err := readiness.WaitForConsistentStatus(ctx, r.client, func(ctx context.Context) (existing []*kube.Live, _ error) {
-		current, err := r.client.RereadObjects(ctx, previous)
+		current, err := kube.RereadObjects(ctx, r.client, previous)
 		for _, workload := range previous {
 			if live := current[workload]; live != nil && live.Unstructured != nil {
 				live.Written = false

@@ -67,7 +67,7 @@ func deleteUnreferencedObjects(ctx context.Context, r stepRun) error {
 		}
 	}
 	lists := map[kube.Query]kube.ListResult{}
-	if err := r.client.ListObjectsInBatch(ctx, queries, lists); err != nil {
+	if err := kube.ListObjectsInBatch(ctx, r.client, queries, lists); err != nil {
 		return err
 	}
 	var pods []*unstructured.Unstructured

@@ -73,7 +73,7 @@ func waitForDependentsOfNewCRDs(ctx context.Context, r stepRun, objects []*kube.
 // It removes from queries those that return none, so that a later call sends fewer requests.
 func listDependents(ctx context.Context, r stepRun, queries map[kube.Query]bool, isOwnerKind map[schema.GroupKind]bool) (dependents []dependent, _ error) {
 	lists := map[kube.Query]kube.ListResult{}
-	if err := r.client.ListObjectsInBatch(ctx, queries, lists); err != nil {
+	if err := kube.ListObjectsInBatch(ctx, r.client, queries, lists); err != nil {
 		return nil, err
 	}
 	clear(queries)

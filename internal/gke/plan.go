@@ -58,7 +58,7 @@ func (c *Client) PlanCluster(ctx context.Context, document *Document, options Pl
 		err = errors.Join(err, options.TTL.CheckGiven(ref, live.GetExpiry()))
 	}
 	if err == nil {
-		err = c.checkClusterReferences(ctx, document.Name, specPlan.References, live == nil)
+		err = checkClusterReferences(ctx, c, document.Name, specPlan.References, live == nil)
 	}
 	if err != nil {
 		return nil, err
@@ -87,14 +87,14 @@ func (c *Client) readDeclaredCluster(ctx context.Context, document *Document, op
 	}
 	live, err := c.WaitForStableCluster(ctx, document.Name)
 	if err == nil && live == nil {
-		err = c.checkLocationConflict(ctx, document)
+		err = checkLocationConflict(ctx, c, document)
 	}
 	return live, err
 }
 
 // checkLocationConflict rejects a location that changed between a zone and its region, which would create
 // a second cluster with the same name. It logs a warning for such a cluster in another zone of the region.
-func (c *Client) checkLocationConflict(ctx context.Context, document *Document) error {
+func checkLocationConflict(ctx context.Context, c *Client, document *Document) error {
 	name, region, source := document.Name, spec.GetRegion(document.Name.Location), document.metadataSources["location"]
 	clusters, err := c.ListClusters(ctx, name.Project)
 	for _, other := range clusters {

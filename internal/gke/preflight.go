@@ -25,7 +25,7 @@ const preflightTimeout = 10 * time.Second
 type resourceCheck func(context.Context) []report.Failure
 
 // runChecks runs checks concurrently, logs their warnings, and returns their other findings as errors.
-func (c *Client) runChecks(ctx context.Context, checks []resourceCheck) error {
+func runChecks(ctx context.Context, c *Client, checks []resourceCheck) error {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
 	findings, _ := task.MapConcurrently(ctx, checks, func(check resourceCheck) ([]report.Failure, error) { return check(ctx), nil })
@@ -41,7 +41,7 @@ func (c *Client) runChecks(ctx context.Context, checks []resourceCheck) error {
 }
 
 // checkClusterReferences checks the resources that a cluster plan depends on. It sends no request if the plan adds no reference.
-func (c *Client) checkClusterReferences(ctx context.Context, name Name, references spec.References, isNewCluster bool) error {
+func checkClusterReferences(ctx context.Context, c *Client, name Name, references spec.References, isNewCluster bool) error {
 	vpc := newVPCChecker(c, name, references)
 	var checks []resourceCheck
 	// A named subnet can imply its network, and GKE can choose or create an unnamed subnet.
@@ -55,9 +55,9 @@ func (c *Client) checkClusterReferences(ctx context.Context, name Name, referenc
 		checks = append(checks, vpc.checkCloudNAT)
 	}
 	for _, account := range references.NodeServiceAccounts {
-		checks = append(checks, func(ctx context.Context) []report.Failure { return c.checkNodeServiceAccount(ctx, name, account) })
+		checks = append(checks, func(ctx context.Context) []report.Failure { return checkNodeServiceAccount(ctx, c, name, account) })
 	}
-	return c.runChecks(ctx, checks)
+	return runChecks(ctx, c, checks)
 }
 
 // vpcChecker checks the network of one cluster. project is the host project of a Shared VPC.

@@ -65,7 +65,7 @@ func newMissingAccountFinding(ref report.Ref, source report.Source, reason, emai
 }
 
 // checkNodeServiceAccount checks that account exists and has nodeRoles in the cluster's project.
-func (c *Client) checkNodeServiceAccount(ctx context.Context, name Name, account spec.Reference) (findings []report.Failure) {
+func checkNodeServiceAccount(ctx context.Context, c *Client, name Name, account spec.Reference) (findings []report.Failure) {
 	if accountPath := getServiceAccountPath(account.Name); accountPath != "" && !c.isDeclared(accountPath) {
 		if _, err := client.Get[struct{}](ctx, c.Client, client.IAM, accountPath); client.IsNotFound(err) {
 			return newMissingAccountFinding(name.GetRef(), account.Source, report.Rejected, account.Name)
@@ -98,7 +98,7 @@ func formatDefaultNodeAccount(project string) string {
 }
 
 // checkWorkloadIdentityBinding checks that the Kubernetes ServiceAccount of object may impersonate the service account email.
-func (c *Client) checkWorkloadIdentityBinding(ctx context.Context, project string, object ChangedObject, email string) []report.Failure {
+func checkWorkloadIdentityBinding(ctx context.Context, c *Client, project string, object ChangedObject, email string) []report.Failure {
 	if c.isDeclared(getServiceAccountPath(email) + resource.PolicySuffix) {
 		return nil
 	}

@@ -26,14 +26,14 @@ func (c *Client) CheckObjectReferences(ctx context.Context, name Name, objects [
 	for _, object := range objects {
 		if email := object.GetAnnotations()["iam.gke.io/gcp-service-account"]; object.Ref.Kind == "ServiceAccount" && getServiceAccountPath(email) != "" {
 			checks = append(checks, func(ctx context.Context) []report.Failure {
-				return c.checkWorkloadIdentityBinding(ctx, name.Project, object, email)
+				return checkWorkloadIdentityBinding(ctx, c, name.Project, object, email)
 			})
 		}
 		for _, address := range listStaticAddresses(object.Unstructured) {
-			checks = append(checks, func(ctx context.Context) []report.Failure { return c.checkStaticAddress(ctx, name, object, address) })
+			checks = append(checks, func(ctx context.Context) []report.Failure { return checkStaticAddress(ctx, c, name, object, address) })
 		}
 	}
-	return c.runChecks(ctx, checks)
+	return runChecks(ctx, c, checks)
 }
 
 // staticAddress names a Compute Engine address in the cluster's project.
@@ -80,7 +80,7 @@ func listStaticAddresses(object *unstructured.Unstructured) (addresses []staticA
 	return addresses
 }
 
-func (c *Client) checkStaticAddress(ctx context.Context, name Name, object ChangedObject, address staticAddress) []report.Failure {
+func checkStaticAddress(ctx context.Context, c *Client, name Name, object ChangedObject, address staticAddress) []report.Failure {
 	scopePath, scopeFlag := "regions/"+spec.GetRegion(name.Location), "--region "+spec.GetRegion(name.Location)
 	if address.isGlobal {
 		scopePath, scopeFlag = "global", "--global"

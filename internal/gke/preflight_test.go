@@ -47,7 +47,7 @@ func TestCheckClusterReferences_Requests(t *testing.T) {
 			}
 			specPlan, err := plan.planCalls(t.Context(), plan.Live)
 			if err == nil {
-				err = client.checkClusterReferences(t.Context(), clusterName, specPlan.References, plan.Live == nil)
+				err = checkClusterReferences(t.Context(), client, clusterName, specPlan.References, plan.Live == nil)
 			}
 			if result := formatResult(client, err); result != "" {
 				t.Errorf("actual findings %q, expected none for forbidden reads", result)

@@ -26,7 +26,7 @@ func (r ListResult) IsUnlistable() bool {
 
 // ListObjectsInBatch adds the response to each query to results. Queries that differ only in
 // their namespace share a request; see forEachScope. It fails only if ctx ends.
-func (c *Client) ListObjectsInBatch(ctx context.Context, queries map[Query]bool, results map[Query]ListResult) error {
+func ListObjectsInBatch(ctx context.Context, c *Client, queries map[Query]bool, results map[Query]ListResult) error {
 	type queryGroup struct {
 		Query
 		isClusterWide bool
@@ -89,7 +89,7 @@ func NewReleaseQuery(resource Resource, namespace, labelValue string) Query {
 
 // RereadObjects maps each of a release's objects to a copy with its current state, in which Unstructured is nil if
 // it was deleted. It lists them by their ReleaseLabel, and reads by name those that no list returned.
-func (c *Client) RereadObjects(ctx context.Context, objects []*Live) (map[*Live]*Live, error) {
+func RereadObjects(ctx context.Context, c *Client, objects []*Live) (map[*Live]*Live, error) {
 	getQuery := func(live *Live) Query {
 		return NewReleaseQuery(live.Resource, live.GetNamespace(), GetLabel(live.Unstructured, ReleaseLabel))
 	}
@@ -97,7 +97,7 @@ func (c *Client) RereadObjects(ctx context.Context, objects []*Live) (map[*Live]
 	for _, live := range objects {
 		queries[getQuery(live)] = true
 	}
-	if err := c.ListObjectsInBatch(ctx, queries, lists); err != nil {
+	if err := ListObjectsInBatch(ctx, c, queries, lists); err != nil {
 		return nil, err
 	}
 	listed, err := IndexLists(lists)

@@ -109,7 +109,7 @@ func (p *Planner) listChartStates(ctx context.Context, refs []report.Ref) error 
 		}
 	}
 	lists := map[kube.Query]kube.ListResult{}
-	err := p.Store.Client().ListObjectsInBatch(ctx, isNeeded, lists)
+	err := kube.ListObjectsInBatch(ctx, p.Store.Client(), isNeeded, lists)
 	maps.Copy(p.live.Lists, lists)
 	return err
 }

@@ -140,7 +140,7 @@ func (p *Planner) LoadRevision(ctx context.Context, revision storage.Revision, c
 	if desired, isLoaded := p.revisions[revision.Number]; isLoaded || !revision.HasContent() {
 		return desired
 	}
-	desired, partErr, err := p.Store.LoadRevision(ctx, revision)
+	desired, partErr, err := p.Store.Chunks().LoadRevision(ctx, revision)
 	if ctx.Err() == nil {
 		report.WarnAbout(p.Reporter, cmp.Or(err, partErr), consequence)
 	}
@@ -171,7 +171,7 @@ func (p *Planner) sendMissingRequests(ctx context.Context, resolved []plan.Objec
 	keys := slices.Collect(maps.Keys(missing.DryRuns))
 	var responses []dryRunResponse
 	err := task.RunAll(ctx,
-		func() error { return p.Store.Client().ListObjectsInBatch(ctx, missing.Lists, p.live.Lists) },
+		func() error { return kube.ListObjectsInBatch(ctx, p.Store.Client(), missing.Lists, p.live.Lists) },
 		func() (err error) {
 			responses, err = task.MapConcurrently(ctx, keys, func(key snapshot.DryRunKey) (dryRunResponse, error) {
 				return p.sendDryRun(ctx, key.Type, missing.DryRuns[key], resolved), nil

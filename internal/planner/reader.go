@@ -56,7 +56,7 @@ func startReader(ctx context.Context, store *storage.Store, live *snapshot.Snaps
 	}
 	var listing sync.WaitGroup
 	lists := map[kube.Query]kube.ListResult{}
-	listing.Go(func() { _ = store.Client().ListObjectsInBatch(ctx, r.prefetched, lists) }) // list also fails if ctx ends
+	listing.Go(func() { _ = kube.ListObjectsInBatch(ctx, store.Client(), r.prefetched, lists) }) // list also fails if ctx ends
 	r.waitForPrefetch = func() map[kube.Query]kube.ListResult {
 		listing.Wait()
 		return lists
@@ -72,7 +72,7 @@ func (r *reader) newReleaseQuery(l lookup) kube.Query {
 func (r *reader) list(ctx context.Context, queries map[kube.Query]bool) error {
 	remaining := maps.Clone(queries)
 	maps.DeleteFunc(remaining, func(query kube.Query, _ bool) bool { return r.prefetched[query] })
-	if err := r.store.Client().ListObjectsInBatch(ctx, remaining, r.live.Lists); err != nil {
+	if err := kube.ListObjectsInBatch(ctx, r.store.Client(), remaining, r.live.Lists); err != nil {
 		return err
 	}
 	for query := range queries {
@@ -95,7 +95,7 @@ func (r *reader) readObjects(ctx context.Context, desired plan.Desired, resolved
 			namespaces = append(namespaces, namespace)
 		}
 	}
-	entries, err := r.store.RebuildEntries(ctx, namespaces)
+	entries, err := storage.RebuildEntries(ctx, r.store, namespaces)
 	// A run that was killed after it created a declared release namespace has left only that.
 	hasContent := slices.ContainsFunc(entries, func(entry plan.Entry) bool { return entry.GetID() != kube.NewNamespaceID(r.store.Namespace) })
 	if err != nil || !r.live.HasRecord && !isDestroy && !hasContent {
@@ -245,7 +245,7 @@ func (r *reader) omitAbsent(ctx context.Context, lookups []lookup) ([]lookup, er
 			queries[getQuery(l)] = true
 		}
 	}
-	if err := r.store.Client().ListObjectsInBatch(ctx, queries, lists); err != nil {
+	if err := kube.ListObjectsInBatch(ctx, r.store.Client(), queries, lists); err != nil {
 		return nil, err
 	}
 	listed, err := kube.IndexLists(lists)

@@ -13,7 +13,7 @@ import (
 type inspection struct {
 	startedAt time.Time
 	diagnoses map[kube.ID]diagnostics.Diagnosis
-	// peers has the current state of the unwatched peers, if they were read; see kube.Client.RereadObjects.
+	// peers has the current state of the unwatched peers, if they were read; see kube.RereadObjects.
 	peers map[*kube.Live]*kube.Live
 }
 
@@ -33,7 +33,7 @@ func (w *waiter) prepareInspection(ctx context.Context) func() inspection {
 		}
 	}
 	return func() inspection {
-		if current, err := w.client.RereadObjects(ctx, peers); err == nil { // the next inspection retries
+		if current, err := kube.RereadObjects(ctx, w.client, peers); err == nil { // the next inspection retries
 			result.peers = current
 		}
 		for _, peer := range result.peers {

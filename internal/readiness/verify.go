@@ -60,7 +60,7 @@ func refreshObjects(ctx context.Context, client *kube.Client, objects []*kube.Li
 	unfinished := slices.DeleteFunc(slices.Clone(objects), func(live *kube.Live) bool {
 		return isWaitDisabled(live.Unstructured) || hasRunToCompletion(live.Unstructured)
 	})
-	current, err := client.RereadObjects(ctx, unfinished)
+	current, err := kube.RereadObjects(ctx, client, unfinished)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 // This file has the values of route.planCustomUpdate.
 
 // planControlPlaneUpgrade treats the version as a minimum: GKE upgrades automatically, and accepts a patch downgrade.
-func (r *resource) planControlPlaneUpgrade(update fieldUpdate) {
+func planControlPlaneUpgrade(r *resource, update fieldUpdate) {
 	desired, live := getString(r.desired, update.path), getString(r.live, update.path)
 	switch nextMinor := formatMinorVersion(live, 1); {
 	case compareVersions(desired, live) <= 0:
@@ -25,7 +25,7 @@ func (r *resource) planControlPlaneUpgrade(update fieldUpdate) {
 	}
 }
 
-func (r *resource) planPoolUpgrade(update fieldUpdate) {
+func planPoolUpgrade(r *resource, update fieldUpdate) {
 	if compareVersions(getString(r.desired, update.path), getString(r.live, update.path)) > 0 {
 		r.addCall(update, r.resolvePoolVersion())
 	}
@@ -45,7 +45,7 @@ func (r *resource) resolvePoolVersion() string {
 }
 
 // planManagementUpdate enables autoUpgrade before the cluster joins a release channel, and disables it after the cluster leaves one.
-func (r *resource) planManagementUpdate(update fieldUpdate) {
+func planManagementUpdate(r *resource, update fieldUpdate) {
 	if getValue(r.desired, "management.autoUpgrade") == false {
 		update.stage = poolStage
 	}
@@ -53,7 +53,7 @@ func (r *resource) planManagementUpdate(update fieldUpdate) {
 }
 
 // planPoolResize treats initialNodeCount as a minimum unless canDeleteNodes allows shrinking, and ignores it if the pool autoscales.
-func (r *resource) planPoolResize(update fieldUpdate) {
+func planPoolResize(r *resource, update fieldUpdate) {
 	if getBool(castOrZero[Message](r.getMergedValue("autoscaling")), "enabled") {
 		return
 	}
@@ -94,7 +94,7 @@ func (r *resource) estimateNodeCount() (maxNodeCount int, isExact bool) {
 	return maxNodeCount, len(pools) == 1
 }
 
-func (r *resource) planPoolLocations(update fieldUpdate) {
+func planPoolLocations(r *resource, update fieldUpdate) {
 	var protectedPools []string
 	if !r.canDeleteNodes(r.ref) {
 		protectedPools = []string{r.ref.String()}
@@ -103,7 +103,7 @@ func (r *resource) planPoolLocations(update fieldUpdate) {
 }
 
 // planClusterLocations checks every pool, because desiredLocations overwrites the locations of all pools.
-func (r *resource) planClusterLocations(update fieldUpdate) {
+func planClusterLocations(r *resource, update fieldUpdate) {
 	desiredZones, liveZones := getList[string](r.desired, update.path), getList[string](r.live, update.path)
 	var protectedPools []string
 	for _, pool := range listUserManagedPools(r.live) {
@@ -145,7 +145,7 @@ func (r *resource) planZoneChanges(update fieldUpdate, protectedPools []string) 
 }
 
 // planBetaAPIsUpdate sends only the added APIs, because GKE rejects one that is already enabled.
-func (r *resource) planBetaAPIsUpdate(update fieldUpdate) {
+func planBetaAPIsUpdate(r *resource, update fieldUpdate) {
 	desired, live := getList[string](r.desired, update.path), getList[string](r.live, update.path)
 	if len(subtractList(live, desired)) > 0 {
 		r.addImmutableError(update.fields[0], "GKE cannot disable a beta API")
@@ -155,7 +155,7 @@ func (r *resource) planBetaAPIsUpdate(update fieldUpdate) {
 }
 
 // planPodRangesUpdate sends the added and the removed range names in separate fields.
-func (r *resource) planPodRangesUpdate(update fieldUpdate) {
+func planPodRangesUpdate(r *resource, update fieldUpdate) {
 	desired, live := getList[string](r.desired, update.path), getList[string](r.live, update.path)
 	added, removed := subtractList(desired, live), subtractList(live, desired)
 	body := r.addCall(update, toJSONList(added))
@@ -168,7 +168,7 @@ func (r *resource) planPodRangesUpdate(update fieldUpdate) {
 }
 
 // planEnableOnlyUpdate plans a boolean field that can change only from false to true.
-func (r *resource) planEnableOnlyUpdate(update fieldUpdate) {
+func planEnableOnlyUpdate(r *resource, update fieldUpdate) {
 	if getBool(r.desired, update.path) {
 		r.planMergedUpdate(update)
 	} else {
@@ -177,7 +177,7 @@ func (r *resource) planEnableOnlyUpdate(update fieldUpdate) {
 }
 
 // planFleetUpdate rejects a direct move from one fleet to another.
-func (r *resource) planFleetUpdate(update fieldUpdate) {
+func planFleetUpdate(r *resource, update fieldUpdate) {
 	for _, field := range update.fields {
 		if field.Path == "fleet.project" && field.From != nil && field.To != "" {
 			r.addErrorf(field.Path, `set it to "" to leave the fleet first`, "%s cannot change in one step", schema.FormatFields(field))

@@ -65,7 +65,7 @@ func (s *Spec) validateMode() {
 }
 
 // planAutoscalingUpdate omits the values that GKE sets on an Autopilot cluster, such as resourceLimits, as gcloud does.
-func (r *resource) planAutoscalingUpdate(update fieldUpdate) {
+func planAutoscalingUpdate(r *resource, update fieldUpdate) {
 	if getValue(r.live, autoprovisionedDefaultsPath) == nil {
 		addBooleanDefaults(r.root.GetField(update.path), getValue(r.desired, update.path))
 	}

@@ -79,21 +79,21 @@ func getIrregularClusterRoutes() map[string]route {
 		"networkPolicy":      {method: SetNetworkPolicy, requestPath: "networkPolicy", stage: dependentStage, disableStage: prerequisiteStage}, // requires its add-on
 		"legacyAbac.enabled": {method: SetLegacyAbac, requestPath: "enabled"},
 
-		"initialClusterVersion":       {method: UpdateCluster, requestPath: "update.desiredMasterVersion", stage: controlPlaneStage, planCustomUpdate: (*resource).planControlPlaneUpgrade},
+		"initialClusterVersion":       {method: UpdateCluster, requestPath: "update.desiredMasterVersion", stage: controlPlaneStage, planCustomUpdate: planControlPlaneUpgrade},
 		"releaseChannel":              {method: UpdateCluster, requestPath: "update.desiredReleaseChannel", stage: releaseChannelStage},
-		"locations":                   {method: UpdateCluster, requestPath: "update.desiredLocations", planCustomUpdate: (*resource).planClusterLocations},
+		"locations":                   {method: UpdateCluster, requestPath: "update.desiredLocations", planCustomUpdate: planClusterLocations},
 		"addonsConfig":                {method: UpdateCluster, requestPath: "update.desiredAddonsConfig", mergeDepth: 1},
 		"loggingService":              {method: UpdateCluster, requestPath: "update.desiredLoggingService", companionPaths: "monitoringService", batch: "services", stage: prerequisiteStage},
 		"monitoringService":           {method: UpdateCluster, requestPath: "update.desiredMonitoringService", companionPaths: "loggingService", batch: "services", stage: prerequisiteStage},
 		"workloadIdentityConfig":      {method: UpdateCluster, requestPath: "update.desiredWorkloadIdentityConfig", stage: prerequisiteStage, disableStage: finalStage}, // pools depend on it
-		"fleet":                       {method: UpdateCluster, requestPath: "update.desiredFleet", planCustomUpdate: (*resource).planFleetUpdate},
+		"fleet":                       {method: UpdateCluster, requestPath: "update.desiredFleet", planCustomUpdate: planFleetUpdate},
 		"gkeAutoUpgradeConfig":        {method: UpdateCluster, requestPath: "update.gkeAutoUpgradeConfig"},
-		"autoscaling":                 {method: UpdateCluster, requestPath: "update.desiredClusterAutoscaling", planCustomUpdate: (*resource).planAutoscalingUpdate},
+		"autoscaling":                 {method: UpdateCluster, requestPath: "update.desiredClusterAutoscaling", planCustomUpdate: planAutoscalingUpdate},
 		"monitoringConfig":            {method: UpdateCluster, requestPath: "update.desiredMonitoringConfig", mergeDepth: 1},
 		"controlPlaneEndpointsConfig": {method: UpdateCluster, requestPath: "update.desiredControlPlaneEndpointsConfig", mergeDepth: 2},
 
 		"enterpriseConfig.desiredTier":  newClusterRoute("EnterpriseConfig.desiredTier"),
-		"enableK8sBetaApis.enabledApis": {method: UpdateCluster, requestPath: "update.desiredK8sBetaApis.enabledApis", planCustomUpdate: (*resource).planBetaAPIsUpdate},
+		"enableK8sBetaApis.enabledApis": {method: UpdateCluster, requestPath: "update.desiredK8sBetaApis.enabledApis", planCustomUpdate: planBetaAPIsUpdate},
 
 		// The public endpoint can be disabled only while authorized networks are enabled.
 		"masterAuthorizedNetworksConfig":                {method: UpdateCluster, requestPath: "update.desiredMasterAuthorizedNetworksConfig", stage: prerequisiteStage, disableStage: dependentStage},
@@ -102,14 +102,14 @@ func getIrregularClusterRoutes() map[string]route {
 		"privateClusterConfig.masterGlobalAccessConfig": newClusterRoute("PrivateClusterConfig.masterGlobalAccessConfig"),
 
 		"networkConfig.enableIntraNodeVisibility": newClusterRoute("IntraNodeVisibilityConfig.enabled"),
-		"networkConfig.enableL4ilbSubsetting":     {method: UpdateCluster, requestPath: "update.desiredL4ilbSubsettingConfig.enabled", planCustomUpdate: (*resource).planEnableOnlyUpdate},
+		"networkConfig.enableL4ilbSubsetting":     {method: UpdateCluster, requestPath: "update.desiredL4ilbSubsettingConfig.enabled", planCustomUpdate: planEnableOnlyUpdate},
 
 		"ipAllocationPolicy.stackType":                 newClusterRoute("StackType"),
 		"ipAllocationPolicy.autoIpamConfig":            newClusterRoute("AutoIpamConfig"),
 		"ipAllocationPolicy.networkTierConfig":         newClusterRoute("NetworkTierConfig"),
 		"ipAllocationPolicy.additionalIpRangesConfigs": newClusterRoute("AdditionalIpRangesConfig.additionalIpRangesConfigs"),
 		"ipAllocationPolicy.additionalPodRangesConfig.podRangeNames": {
-			method: UpdateCluster, requestPath: "update.additionalPodRangesConfig.podRangeNames", planCustomUpdate: (*resource).planPodRangesUpdate,
+			method: UpdateCluster, requestPath: "update.additionalPodRangesConfig.podRangeNames", planCustomUpdate: planPodRangesUpdate,
 		},
 
 		"autopilot.clusterPolicyConfig":       newClusterRoute("AutopilotClusterPolicyConfig"),
@@ -138,10 +138,10 @@ func newPoolRoute(requestPath string) route {
 func getIrregularPoolRoutes() map[string]route {
 	return map[string]route{
 		"autoscaling":      {method: UpdateCluster, requestPath: "update.desiredNodePoolAutoscaling", stage: serialPoolStage},
-		"management":       {method: SetManagement, requestPath: "management", stage: autoUpgradeStage, planCustomUpdate: (*resource).planManagementUpdate},
-		"initialNodeCount": {method: SetSize, requestPath: "nodeCount", stage: poolStage, planCustomUpdate: (*resource).planPoolResize},
-		"version":          {method: UpdatePool, requestPath: "nodeVersion", stage: poolStage, planCustomUpdate: (*resource).planPoolUpgrade},
-		"locations":        {method: UpdatePool, requestPath: "locations", stage: poolStage, planCustomUpdate: (*resource).planPoolLocations},
+		"management":       {method: SetManagement, requestPath: "management", stage: autoUpgradeStage, planCustomUpdate: planManagementUpdate},
+		"initialNodeCount": {method: SetSize, requestPath: "nodeCount", stage: poolStage, planCustomUpdate: planPoolResize},
+		"version":          {method: UpdatePool, requestPath: "nodeVersion", stage: poolStage, planCustomUpdate: planPoolUpgrade},
+		"locations":        {method: UpdatePool, requestPath: "locations", stage: poolStage, planCustomUpdate: planPoolLocations},
 
 		// One request, so that the nodes are recreated once.
 		"config.machineType": {method: UpdatePool, requestPath: "machineType", batch: machineBatch, stage: poolStage},

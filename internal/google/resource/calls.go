@@ -79,7 +79,7 @@ type resourceTarget struct {
 
 func (d Document) read(ctx context.Context, c *client.Client) (message, error) {
 	if d.kind == recordKind {
-		return d.readRecord(ctx, c)
+		return recordSet{d}.readRecord(ctx, c)
 	}
 	return d.readPath(ctx, c, d.getPath())
 }
@@ -139,7 +139,7 @@ func (t resourceTarget) planCreation(live message) call {
 	c := t.newCall(http.MethodPost, t.getCollectionPath(), body, change)
 	switch {
 	case t.kind == recordKind:
-		c.path, c.body = t.planRecordCreation(body, live)
+		c.path, c.body = recordSet{t.Document}.planRecordCreation(body, live)
 	case t.kind == accountKind:
 		c.body, c.propagatingNames = message{"accountId": t.name, "serviceAccount": body}, []string{formatAccountEmail(t.project, t.name)}
 	case t.kind.idParameter != "":
@@ -161,7 +161,7 @@ func (t resourceTarget) planDeletion(live message) call {
 	switch t.kind {
 	case recordKind:
 		c.method = http.MethodPost
-		c.path, c.body = t.planRecordDeletion(live)
+		c.path, c.body = recordSet{t.Document}.planRecordDeletion(live)
 	case networkKind:
 		c.network = t.getPath()
 	case subnetworkKind:
@@ -227,7 +227,7 @@ func (t resourceTarget) newUpdateCall(name string, value any, live message, chan
 			body["labelFingerprint"] = live["labelFingerprint"]
 		}
 	case t.kind == recordKind:
-		c.body = t.getPatchedRecord(live)
+		c.body = recordSet{t.Document}.getPatchedRecord(live)
 	case t.kind == accountKind:
 		c.body = message{"serviceAccount": body, "updateMask": name}
 	case t.kind.api != client.Compute:

@@ -152,7 +152,7 @@ func (r *reader) readResource(ctx context.Context, d Document) error {
 	live, err := r.readTarget(ctx, resourceTarget{Document: d}, d.getPath(), d.kind.api)
 	r.withLock(func() { r.resources[d.getPath()] = live })
 	if err == nil && d.kind == recordKind && !exists(live) && !r.IsDestroy {
-		return d.checkZone(ctx, r.client)
+		return recordSet{d}.checkZone(ctx, r.client)
 	}
 	return err
 }

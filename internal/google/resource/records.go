@@ -13,6 +13,9 @@ import (
 	"github.com/gkeup/gkeup/internal/task"
 )
 
+// recordSet is a Document of the DNS record kind, with the requests that are particular to Cloud DNS.
+type recordSet struct{ Document }
+
 // A record set has no description. Its marker is in a second record set of type TXT, which the same atomic change creates and deletes.
 
 const (
@@ -114,16 +117,16 @@ func attachMarker(record, markerRecord message) message {
 	return record
 }
 
-func (d Document) getZonePath() string { return strings.TrimSuffix(d.getCollectionPath(), "/rrsets") }
+func (d recordSet) getZonePath() string { return strings.TrimSuffix(d.getCollectionPath(), "/rrsets") }
 
-func (d Document) readRecord(ctx context.Context, c *client.Client) (message, error) {
+func (d recordSet) readRecord(ctx context.Context, c *client.Client) (message, error) {
 	paths := []string{d.getPath(), d.getCollectionPath() + "/" + formatMarkerName(d.spec) + "/TXT"}
 	records, err := task.MapConcurrently(ctx, paths, func(path string) (message, error) { return d.readPath(ctx, c, path) })
 	return attachMarker(records[0], records[1]), getFirstFailure(err)
 }
 
 // checkZone returns an error unless the zone exists and can contain the record set.
-func (d Document) checkZone(ctx context.Context, c *client.Client) error {
+func (d recordSet) checkZone(ctx context.Context, c *client.Client) error {
 	zone, err := client.Get[struct{ DNSName string }](ctx, c, client.DNS, d.getZonePath())
 	switch {
 	case client.IsNotFound(err):
@@ -136,7 +139,7 @@ func (d Document) checkZone(ctx context.Context, c *client.Client) error {
 }
 
 // planRecordCreation returns the path and body of a change. The description in desired holds the marker, and live is nil or a stale marker.
-func (d Document) planRecordCreation(desired, live message) (path string, body message) {
+func (d recordSet) planRecordCreation(desired, live message) (path string, body message) {
 	text := d.name + " " + getString(desired, "description")
 	markerRecord := message{"name": formatMarkerName(d.spec), "type": "TXT", "ttl": defaultRecordTTL, "rrdatas": []any{normalizeRecordData("TXT", text)}}
 	body = message{"additions": []any{d.getPatchedRecord(message{"ttl": defaultRecordTTL}), markerRecord}}
@@ -147,12 +150,12 @@ func (d Document) planRecordCreation(desired, live message) (path string, body m
 }
 
 // planRecordDeletion returns the path and body of a change, which fails if the record set no longer equals live.
-func (d Document) planRecordDeletion(live message) (path string, body message) {
+func (d recordSet) planRecordDeletion(live message) (path string, body message) {
 	return d.getZonePath() + "/changes", message{"deletions": []any{schema.CopySettable(d.getRootField(), live), live[markerRecordField]}}
 }
 
 // getPatchedRecord returns the spec with the ttl of live as a default.
-func (d Document) getPatchedRecord(live message) message {
+func (d recordSet) getPatchedRecord(live message) message {
 	record := message{"ttl": live["ttl"]}
 	maps.Copy(record, d.spec)
 	return record

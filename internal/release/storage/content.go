@@ -19,6 +19,15 @@ import (
 	"github.com/gkeup/gkeup/internal/task"
 )
 
+// ChunkStore reads and writes the Secrets that hold the content of a release's revisions.
+type ChunkStore struct {
+	Key
+	client *kube.Client
+}
+
+// Chunks returns the ChunkStore of the release.
+func (s *Store) Chunks() ChunkStore { return ChunkStore{s.Key, s.client} }
+
 // Clusters store these names in the Secret of each chunk.
 const (
 	chunkSecretType = "gkeup/history"
@@ -33,7 +42,7 @@ const (
 const maxConcurrentUploads = 8
 
 // listChunkSecrets returns the metadata of the release's chunk Secrets in namespaces. With an error, it returns those that it could list.
-func (s *Store) listChunkSecrets(ctx context.Context, namespaces []string) ([]*kube.Live, error) {
+func (s ChunkStore) listChunkSecrets(ctx context.Context, namespaces []string) ([]*kube.Live, error) {
 	lists, err := task.MapConcurrently(ctx, namespaces, func(namespace string) ([]*kube.Live, error) {
 		labels := chunkLabel + "=" + s.getStorageLabelValue(namespace)
 		return s.client.ListLiveObjects(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: labels, MetadataOnly: true})
@@ -42,7 +51,7 @@ func (s *Store) listChunkSecrets(ctx context.Context, namespaces []string) ([]*k
 }
 
 // uploadParts creates a Secret for each chunk of parts that is not in existing. It returns the names of all chunks in order, by namespace.
-func (s *Store) uploadParts(ctx context.Context, parts map[string]plan.Desired, existing []*kube.Live) (map[string][]string, error) {
+func (s ChunkStore) uploadParts(ctx context.Context, parts map[string]plan.Desired, existing []*kube.Live) (map[string][]string, error) {
 	type chunkID struct{ namespace, digest string }
 	namesByID := map[chunkID]string{}
 	for _, secret := range existing {
@@ -79,7 +88,7 @@ func isUnmodifiedChunk(secret *kube.Live) bool {
 	return secret.GetDeletionTimestamp() == nil && kube.HasFieldOwner(secret.Unstructured, kube.FieldManager, "data", chunkKey)
 }
 
-func (s *Store) createChunkSecret(ctx context.Context, secret *unstructured.Unstructured, digest string, chunk []byte) error {
+func (s ChunkStore) createChunkSecret(ctx context.Context, secret *unstructured.Unstructured, digest string, chunk []byte) error {
 	secret.SetLabels(map[string]string{chunkLabel: s.getStorageLabelValue(secret.GetNamespace())})
 	secret.SetAnnotations(map[string]string{digestAnnotation: digest})
 	secret.Object["type"], secret.Object["data"] = chunkSecretType, map[string]any{chunkKey: compressToBase64(chunk)}
@@ -89,7 +98,7 @@ func (s *Store) createChunkSecret(ctx context.Context, secret *unstructured.Unst
 	return nil
 }
 
-func (s *Store) deleteSecrets(ctx context.Context, secrets []*kube.Live) error {
+func (s ChunkStore) deleteSecrets(ctx context.Context, secrets []*kube.Live) error {
 	return task.ForEach(ctx, secrets, func(secret *kube.Live) error {
 		_, err := s.client.DeleteObject(ctx, secret)
 		return err
@@ -98,7 +107,7 @@ func (s *Store) deleteSecrets(ctx context.Context, secrets []*kube.Live) error {
 
 // LoadRevision downloads the content of revision. It returns a failure if that was not stored, is corrupt or cannot be read. If only
 // the part in another namespace is unavailable, as after the deletion of that, its objects are Unknown and partErr has the cause.
-func (s *Store) LoadRevision(ctx context.Context, revision Revision) (desired plan.Desired, partErr, err error) {
+func (s ChunkStore) LoadRevision(ctx context.Context, revision Revision) (desired plan.Desired, partErr, err error) {
 	if !revision.HasContent() {
 		return desired, nil, s.newRevisionFailure(revision, report.Rejected,
 			"has no stored objects: its run was interrupted, was forbidden to write Secrets, or had history_limit 0")
@@ -122,7 +131,7 @@ func (s *Store) LoadRevision(ctx context.Context, revision Revision) (desired pl
 	return addFormat2Charts(desired, revision.Charts), partErr, nil
 }
 
-func (s *Store) loadPart(ctx context.Context, revision Revision, namespace string) (plan.Desired, error) {
+func (s ChunkStore) loadPart(ctx context.Context, revision Revision, namespace string) (plan.Desired, error) {
 	chunks, err := task.MapConcurrently(ctx, revision.listChunks(s.Namespace)[namespace], func(name string) ([]byte, error) {
 		return s.loadChunk(ctx, revision, namespace, name)
 	})
@@ -136,7 +145,7 @@ func (s *Store) loadPart(ctx context.Context, revision Revision, namespace strin
 	return part, nil
 }
 
-func (s *Store) loadChunk(ctx context.Context, revision Revision, namespace, name string) ([]byte, error) {
+func (s ChunkStore) loadChunk(ctx context.Context, revision Revision, namespace, name string) ([]byte, error) {
 	secret, err := s.client.GetObject(ctx, kube.Secrets, namespace, name)
 	switch {
 	case apierrors.IsForbidden(err):
@@ -155,7 +164,7 @@ func (s *Store) loadChunk(ctx context.Context, revision Revision, namespace, nam
 	return chunk, nil
 }
 
-func (s *Store) newRevisionFailure(revision Revision, reason, predicate string) *report.Failure {
+func (s ChunkStore) newRevisionFailure(revision Revision, reason, predicate string) *report.Failure {
 	return &report.Failure{
 		Ref: s.GetRef(), Reason: reason, Message: fmt.Sprintf("revision %d %s", revision.Number, predicate),
 		Hint: "select another revision, or apply the manifests of this one",

@@ -98,5 +98,5 @@ func (s *Store) WriteChartStates(ctx context.Context, secrets []*unstructured.Un
 	if err != nil {
 		return err
 	}
-	return s.deleteSecrets(ctx, obsolete)
+	return s.Chunks().deleteSecrets(ctx, obsolete)
 }

@@ -42,16 +42,16 @@ func (s *Store) BeginRevision(draft Draft) {
 	otherNamespaces := slices.DeleteFunc(slices.Sorted(maps.Keys(s.pending.parts)), func(namespace string) bool { return namespace == s.Namespace })
 	s.history = s.history.appendPending(draft, otherNamespaces, time.Now())
 	if draft.HistoryLimit > 0 || slices.ContainsFunc(s.history, Revision.HasContent) {
-		s.pending.namespaces = s.listChunkNamespaces()
+		s.pending.namespaces = s.history.listChunkNamespaces(s.Namespace)
 	}
 }
 
 // StoreRevision uploads the content of the pending revision. It may run concurrently with WriteRecord. Commit reports its error as a warning.
 func (s *Store) StoreRevision(ctx context.Context) {
 	pending := s.pending
-	pending.existing, pending.err = s.listChunkSecrets(ctx, pending.namespaces)
+	pending.existing, pending.err = s.Chunks().listChunkSecrets(ctx, pending.namespaces)
 	if pending.err == nil {
-		pending.chunks, pending.err = s.uploadParts(ctx, pending.parts, pending.existing)
+		pending.chunks, pending.err = s.Chunks().uploadParts(ctx, pending.parts, pending.existing)
 	}
 }
 
@@ -95,15 +95,15 @@ func (s *Store) finishRevision(ctx context.Context, record plan.Record, isSucces
 		}
 	}
 	unreferenced := slices.DeleteFunc(pending.existing, func(secret *kube.Live) bool { return isReferenced[secret.GetRef()] })
-	if err := s.deleteSecrets(ctx, unreferenced); err != nil && ctx.Err() == nil { // the next revision retries
+	if err := s.Chunks().deleteSecrets(ctx, unreferenced); err != nil && ctx.Err() == nil { // the next revision retries
 		s.progress.LogWarningf(report.Source{}, s.GetRef(), "revisions beyond history_limit were not deleted: %v", err)
 	}
 	return nil
 }
 
-func (s *Store) listChunkNamespaces() []string {
-	namespaces := []string{s.Namespace}
-	for _, revision := range s.history {
+func (h History) listChunkNamespaces(releaseNamespace string) []string {
+	namespaces := []string{releaseNamespace}
+	for _, revision := range h {
 		namespaces = slices.AppendSeq(namespaces, maps.Keys(revision.OtherChunks))
 	}
 	return slices.Compact(slices.Sorted(slices.Values(namespaces)))
@@ -114,11 +114,11 @@ func (s *Store) DeleteRevisions(ctx context.Context) error {
 	if s.Name == "" {
 		return nil
 	}
-	secrets, err := s.listChunkSecrets(ctx, s.listChunkNamespaces())
+	secrets, err := s.Chunks().listChunkSecrets(ctx, s.history.listChunkNamespaces(s.Namespace))
 	if apierrors.IsForbidden(err) && !slices.ContainsFunc(s.history, Revision.HasContent) {
 		return nil
 	}
-	err = cmp.Or(s.deleteSecrets(ctx, secrets), err)
+	err = cmp.Or(s.Chunks().deleteSecrets(ctx, secrets), err)
 	if failures := report.ListFailures(err); apierrors.IsForbidden(err) || len(failures) > 0 && failures[0].Reason == report.Rejected {
 		s.progress.LogWarningf(report.Source{}, s.GetRef(), "the Secrets with the label %s=%s were not deleted: %s", chunkLabel, s.Name, failures[0].Message)
 		return nil

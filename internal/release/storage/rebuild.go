@@ -15,10 +15,10 @@ import (
 // RebuildEntries returns the readable entries of the record, and an entry with Order 0 for each other object that has the release's
 // label and gkeup's field manager. It lists each deletable resource of the client's discovery once, in all namespaces. Where that is
 // forbidden, it lists the release namespace and otherNamespaces, and skips those that are forbidden too.
-func (s *Store) RebuildEntries(ctx context.Context, otherNamespaces []string) ([]plan.Entry, error) {
+func RebuildEntries(ctx context.Context, s *Store, otherNamespaces []string) ([]plan.Entry, error) {
 	namespaces := slices.Compact(slices.Sorted(slices.Values(append([]string{s.Namespace}, otherNamespaces...))))
 	lists, err := task.MapConcurrently(ctx, s.client.GetDiscovery().ListDeletableResources(), func(resource kube.Resource) ([]*unstructured.Unstructured, error) {
-		return s.listLabelledObjects(ctx, resource, namespaces)
+		return listLabelledObjects(ctx, s, resource, namespaces)
 	})
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (s *Store) RebuildEntries(ctx context.Context, otherNamespaces []string) ([
 	return entries, nil
 }
 
-func (s *Store) listLabelledObjects(ctx context.Context, resource kube.Resource, fallbackNamespaces []string) ([]*unstructured.Unstructured, error) {
+func listLabelledObjects(ctx context.Context, s *Store, resource kube.Resource, fallbackNamespaces []string) ([]*unstructured.Unstructured, error) {
 	query := kube.NewReleaseQuery(resource, "", s.GetLabelValue())
 	query.MetadataOnly = true
 	objects, _, err := s.client.ListObjects(ctx, query)

@@ -9,16 +9,16 @@ import (
 )
 
 // SelectRevision returns the revision number, or a failure that lists the stored ones. The number 0 stands for an absent rollback target.
-func (s *Store) SelectRevision(number int) (Revision, error) {
-	if revision := s.history.GetByNumber(number); revision.Number != 0 {
+func (h History) SelectRevision(key Key, number int) (Revision, error) {
+	if revision := h.GetByNumber(number); revision.Number != 0 {
 		return revision, nil
 	}
 	var numbers []string
-	for _, revision := range s.history {
+	for _, revision := range h {
 		numbers = append(numbers, strconv.Itoa(revision.Number))
 	}
-	failure := &report.Failure{Ref: s.GetRef(), Reason: "NotFound", Hint: "select a revision from gkeup history, or apply the earlier manifests"}
-	switch current, stored := s.history.GetCurrent().Number, strings.Join(numbers, ", "); {
+	failure := &report.Failure{Ref: key.GetRef(), Reason: "NotFound", Hint: "select a revision from gkeup history, or apply the earlier manifests"}
+	switch current, stored := h.GetCurrent().Number, strings.Join(numbers, ", "); {
 	case current == 0:
 		failure.Message, failure.Hint = "has no revisions; its next change stores the first", "apply the earlier manifests"
 	case number == 0:
