@@ -73,6 +73,18 @@ linters:
             - github.com/gkeup/gkeup/internal/kube
             - github.com/gkeup/gkeup/internal/report
             - github.com/gkeup/gkeup/internal/task
+        chart:
+          files: ["**/internal/chart/**"]
+          list-mode: lax
+          deny: *internal
+          allow:
+            - github.com/gkeup/gkeup/internal/manifest
+            - github.com/gkeup/gkeup/internal/registry
+            - github.com/gkeup/gkeup/internal/sensitive
+            - github.com/gkeup/gkeup/internal/kube
+            - github.com/gkeup/gkeup/internal/policy
+            - github.com/gkeup/gkeup/internal/report
+            - github.com/gkeup/gkeup/internal/task
         manifest:
           files: ["**/internal/manifest/**"]
           list-mode: lax

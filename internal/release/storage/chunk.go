@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/plan"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -100,9 +99,9 @@ func decodeChunks(chunks [][]byte) (desired plan.Desired, _ error) {
 		})
 	}
 	for i, origin := range last.Origins {
-		object := plan.DesiredObject{Object: kube.Object{
+		object := plan.DesiredObject{
 			Unstructured: &unstructured.Unstructured{}, Source: report.Source{File: origin.File, Line: origin.Line}, Chart: origin.Chart, Template: origin.Template,
-		}}
+		}
 		if kubejson.Unmarshal(lines[i], &object.Unstructured.Object) != nil {
 			return plan.Desired{}, fmt.Errorf("object %d is not valid JSON", i+1)
 		}
