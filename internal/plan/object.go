@@ -43,6 +43,8 @@ type Object struct {
 	IsNamespaceMissing bool
 	// Recorded is the stored entry, and Entry the one that this run stores. Either is zero if there is none.
 	Recorded, Entry Entry
+	// LeavesAtCommit keeps Entry only in the record of an unfinished run.
+	LeavesAtCommit bool
 
 	// Rejection is the error of the dry run, until it is reported or attributed to an earlier write of the run.
 	Rejection error
@@ -110,6 +112,9 @@ func (o *Object) IsPersistentHook() bool {
 
 // IsRecorded reports whether the stored record lists the object.
 func (o *Object) IsRecorded() bool { return o.Recorded.Name != "" }
+
+// IsRetained reports whether the object, an Obsolete one, stays in the cluster and in the committed record.
+func (o *Object) IsRetained() bool { return o.Action == "" && o.Entry != Entry{} && !o.LeavesAtCommit }
 
 // IsDesired reports whether this run makes the object exist, and waits for it.
 func (o *Object) IsDesired() bool { return o.Role != Obsolete && !o.IsSkipped }

@@ -114,7 +114,7 @@ func (p *Plan) BuildCommittedRecord(states States) Record {
 	for _, object := range p.Objects {
 		entry, isListed := states.buildEntry(object)
 		switch {
-		case !isListed, object.Role == Uninstalling && states[object].Live == nil:
+		case !isListed, object.LeavesAtCommit, object.Role == Uninstalling && states[object].Live == nil:
 			continue
 		case object.Role == Uninstalling:
 			entry.PendingEvents, entry.IsRetained = "", true

@@ -85,7 +85,7 @@ func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, pruning 
 	for _, object := range pruning.Candidates {
 		canHoldData := !object.Recorded.IsHook && object.ID.GroupKind != kube.CRD && object.ID.GroupKind != kube.Namespace
 		if object.Chart == ref && canHoldData {
-			isRetained = isRetained || object.Action == "" && object.Entry.Name != ""
+			isRetained = isRetained || object.IsRetained()
 			isForgotten = isForgotten || object.Live != nil && desired.Forget.MatchesObject(object.Ref, ref)
 		}
 	}

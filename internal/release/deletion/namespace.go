@@ -47,7 +47,7 @@ func (p *pruner) decideNamespace(candidate *plan.Object) {
 	})
 	hasChartData := slices.ContainsFunc(p.candidates, func(claim *plan.Object) bool {
 		isElsewhere := claim.ID.Namespace != candidate.ID.Name && slices.Contains([]string{p.live.Key.Namespace, claim.Chart.Namespace}, candidate.ID.Name)
-		return isRetained(claim) && claim.ID.GroupKind == kube.Claim && claim.Chart.Name != "" && isElsewhere
+		return claim.IsRetained() && claim.ID.GroupKind == kube.Claim && claim.Chart.Name != "" && isElsewhere
 	})
 	switch {
 	case namespace.GetDeletionTimestamp() != nil:
@@ -110,7 +110,7 @@ func (d *Decider) listNamespaceContent(namespace string) (content []*unstructure
 func (p *pruner) isForeignClusterScopedOwner(owner metav1.OwnerReference) bool {
 	id := kube.ID{GroupKind: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind(), Name: owner.Name}
 	resource, isServed := p.live.Discovery.GetPreferredResource(id.GroupKind)
-	isLeaving := slices.ContainsFunc(p.candidates, func(candidate *plan.Object) bool { return candidate.ID == id && !isRetained(candidate) })
+	isLeaving := slices.ContainsFunc(p.candidates, func(candidate *plan.Object) bool { return candidate.ID == id && !candidate.IsRetained() })
 	return isServed && !resource.Namespaced && id.GroupKind != kube.Namespace && !isLeaving
 }
 

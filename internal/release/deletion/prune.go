@@ -104,18 +104,14 @@ func Prune(d *Decider, desired plan.Desired, objects, candidates []*plan.Object)
 	slices.SortStableFunc(p.candidates, func(x, y *plan.Object) int { return y.Entry.Order - x.Entry.Order })
 	pruning := Pruning{Candidates: p.candidates, DeferredNamespaces: p.deferred}
 	for _, candidate := range p.candidates {
-		if isRetained(candidate) && candidate.Live != nil && d.isDestroyed[candidate.Live.GetUID()] {
+		if candidate.IsRetained() && candidate.Live != nil && d.isDestroyed[candidate.Live.GetUID()] {
 			candidate.Entry, candidate.Warnings = plan.Entry{}, nil // the policy has permitted its deletion with its namespace, CRD or owner
 		}
 		isReleaseNamespace := candidate.ID == kube.NewNamespaceID(p.live.Key.Namespace)
 		pruning.DeletesReleaseNamespace = pruning.DeletesReleaseNamespace || isReleaseNamespace && candidate.Action == report.Delete
-		pruning.RetainsDeletable = pruning.RetainsDeletable || isRetained(candidate) && p.isDeletableLater(candidate)
+		pruning.RetainsDeletable = pruning.RetainsDeletable || candidate.IsRetained() && p.isDeletableLater(candidate)
 	}
 	return pruning
-}
-
-func isRetained(candidate *plan.Object) bool {
-	return candidate.Action == "" && candidate.Entry != plan.Entry{}
 }
 
 // isFinal is true for a destroy, which has no later run.
@@ -135,6 +131,8 @@ func (p *pruner) decideCandidate(candidate *plan.Object) {
 	case !isServed && !p.isFinal(): // its CRD was deleted, or a restarting server has not loaded it yet
 	case live == nil, !p.ownsCandidate(candidate):
 		candidate.Entry = plan.Entry{}
+	case p.isUsedAgain(candidate):
+		candidate.LeavesAtCommit = true
 	case entry.Uncommitted == plan.UncommittedAdoption && !p.isFinal():
 		p.disown(candidate, "the run that adopted it failed")
 	case kube.HasKeepAnnotation(live):
@@ -174,11 +172,15 @@ func (p *pruner) ownsCandidate(candidate *plan.Object) bool {
 	if candidate.Entry.UID == "" {
 		return p.live.HasOwnLabel(live) && kube.IsWrittenByGkeup(live) || candidate.Entry.Name == ""
 	}
-	isUsedAgain := candidate.ID.GroupKind == kube.Claim && slices.ContainsFunc(p.objects, func(set *plan.Object) bool {
+	return candidate.Entry.UID == live.GetUID() && kube.GetLabel(live, kube.ReleaseLabel) == ""
+}
+
+// isUsedAgain reports whether candidate is the retained claim of a StatefulSet that exists once the run has succeeded.
+func (p *pruner) isUsedAgain(candidate *plan.Object) bool {
+	return candidate.ID.GroupKind == kube.Claim && candidate.Entry.UID != "" && slices.ContainsFunc(p.objects, func(set *plan.Object) bool {
 		template, _ := kube.FindClaimTemplate(set.Desired.Unstructured, candidate.ID.Name)
-		return template != nil && set.ID.Namespace == candidate.ID.Namespace
+		return template != nil && set.ID.Namespace == candidate.ID.Namespace && (set.Live != nil || !set.Role.IsExcluded())
 	})
-	return candidate.Entry.UID == live.GetUID() && kube.GetLabel(live, kube.ReleaseLabel) == "" && !isUsedAgain
 }
 
 // retainIfReferenced reports whether a pod or a workload may still need candidate.
