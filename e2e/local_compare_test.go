@@ -102,7 +102,7 @@ func TestPlan_AgreesWithDryRunOfEveryObject(t *testing.T) {
 		writeManifests()
 		earlierRequestCount := len(must(e.ListRequests(e.user.Owner))(t))
 		isPlanned := map[string]bool{}
-		for _, change := range e.mustRunGkeup(t, "plan").Changes {
+		for _, change := range e.mustRunGkeup(t, "plan", "--wait=false").Changes {
 			isPlanned[change.Name] = true
 		}
 		dryRunNames := map[string]bool{}

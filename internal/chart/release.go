@@ -16,6 +16,7 @@ import (
 
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/gkeup/gkeup/internal/kube"
@@ -41,6 +42,9 @@ type Release struct {
 	// wasDeployed is false if no install has succeeded.
 	wasDeployed bool
 }
+
+// GetUID returns the UID of the newest revision's Secret.
+func (r *Release) GetUID() types.UID { return r.Secrets[len(r.Secrets)-1].GetUID() }
 
 // IsInProgress reports whether a Helm command is running on the release, or was killed.
 func (r *Release) IsInProgress() bool {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Revision holds the inputs of a render that change from one revision of a chart to the next.
@@ -30,6 +32,8 @@ type State struct {
 	IsInstalled bool `json:"installed,omitempty"`
 	// IsAdopting is true until the Secrets of the adopted Helm release are deleted.
 	IsAdopting bool `json:"adopting,omitempty"`
+	// HelmUID identifies the Helm revision of an adoption that has not finished. It outlives an uninstall, as that revision does.
+	HelmUID types.UID `json:"helmUID,omitempty"`
 }
 
 // Encode returns the stored form of s, which json.Unmarshal reads.
@@ -41,6 +45,12 @@ func (s *State) Encode() []byte {
 // IsFinished reports whether neither an install nor an adoption is in progress.
 func (s *State) IsFinished() bool { return s.IsInstalled && !s.IsAdopting }
 
+// BeginAdoption makes the next render continue the Helm release.
+func (s *State) BeginAdoption(release *Release) {
+	s.Revision.Number = max(s.Revision.Number, release.Number)
+	s.IsInstalled, s.IsAdopting, s.HelmUID = release.wasDeployed, true, release.GetUID()
+}
+
 // MarkUninstalled makes the next render an install, which replays the generated values.
 func (s *State) MarkUninstalled() { s.IsInstalled, s.IsAdopting, s.Digest = false, false, "" }
 
@@ -48,10 +58,11 @@ func (s *State) MarkUninstalled() { s.IsInstalled, s.IsAdopting, s.Digest = fals
 // Without a previous state, it returns one that continues the Helm release, if any.
 func (r renderer) getReusableState() State {
 	if r.Previous == nil {
-		if r.Release == nil {
-			return State{}
+		var state State
+		if r.Release != nil {
+			state.BeginAdoption(r.Release)
 		}
-		return State{Revision: Revision{Number: r.Release.Number}, IsInstalled: r.Release.wasDeployed, IsAdopting: true}
+		return state
 	}
 	state := *r.Previous
 	isPinDue := slices.ContainsFunc(state.Pins, func(p pin) bool { return isDueForRenewal(p.getPEM(), r.Now) })

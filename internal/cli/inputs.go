@@ -96,7 +96,7 @@ func (r *invocation) listInputs() []input {
 
 		{name: "min_nodes", inputType: bindScalar("COUNT", &r.MinNodes, parseCount), commands: "apply",
 			help: "The number of Ready nodes required before workloads are applied. Default: the size of new pools, or 1."},
-		{name: "wait", defaultValue: "true", inputType: bindBool(&r.Wait), commands: "apply rollback",
+		{name: "wait", defaultValue: "true", inputType: bindBool(&r.Wait), commands: "apply plan rollback",
 			help: "Wait until the workloads are ready and have their addresses."},
 		{name: "stabilization_period", defaultValue: "10s", inputType: bindScalar("DURATION", &r.StabilizationPeriod, parseDurationOrZero), commands: "apply rollback",
 			help: "How long a newly started container with no readiness or startup probe must run without an exit. `minReadySeconds` overrides it; `0s` disables it."},

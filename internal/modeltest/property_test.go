@@ -27,3 +27,13 @@ func TestPropertyModel(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is small, and collections would take a third of the time
 	requireCoverage(t, runHistories(t, getCaseCount(120, 3000), 2, executeAndShrink), requiredCoverage...)
 }
+
+func TestModel_RetainsPasswordOfUnfinishedAdoption(t *testing.T) {
+	charts := map[string]chartValues{"files": {Name: "files", ReleaseName: "files", Version: "1", BackupVersion: "1", KeepsClaim: true}}
+	executeAndShrink(t, []operation{
+		{action: helmAction, manifests: manifests{charts: charts}},
+		{action: applyAction, manifests: manifests{map[string]string{"web": crashVersion}, charts}},
+		{action: destroyAction, allowDelete: []string{allowObjects}},
+		{action: applyAction, manifests: manifests{map[string]string{"web": "1"}, charts}},
+	})
+}

@@ -41,7 +41,7 @@ func addChart(desired *plan.Desired, rendered *chart.Rendered, target chart.Targ
 	}
 	if rendered.Result != nil {
 		finished := rendered.State
-		finished.IsInstalled, finished.IsAdopting = true, false
+		finished.IsInstalled, finished.IsAdopting, finished.HelmUID = true, false, ""
 		added.InitialState, added.State = rendered.State.Encode(), finished.Encode()
 		added.IsInstall = !rendered.State.IsInstalled && !target.IsStateless
 		desired.Objects = append(desired.Objects, plan.WithRole(plan.Managed, rendered.Objects...)...)
@@ -135,8 +135,12 @@ func (p *Planner) readInstallation(ctx context.Context, cluster *chart.Cluster, 
 	case previous == nil || !previous.IsFinished():
 		found.Release, err = readHelmRelease(ctx, cluster, ref, p.Adopt)
 	}
-	if found.Release != nil && previous != nil && !previous.IsAdopting {
-		found.Previous = nil // Helm has installed the chart since that state was stored
+	switch {
+	case found.Release == nil, previous == nil, previous.IsAdopting:
+	case previous.HelmUID == found.Release.GetUID(): // the chart was removed before its adoption finished
+		previous.BeginAdoption(found.Release)
+	default: // Helm has installed the chart since that state was stored
+		found.Previous = nil
 	}
 	return found, err
 }
