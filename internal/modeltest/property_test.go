@@ -37,3 +37,19 @@ func TestModel_RetainsPasswordOfUnfinishedAdoption(t *testing.T) {
 		{action: applyAction, manifests: manifests{map[string]string{"web": "1"}, charts}},
 	})
 }
+
+func TestModel_StoresRevisionOfKilledRename(t *testing.T) {
+	events := []string{"pre-install", "pre-upgrade", "pre-rollback", "pre-delete"}
+	newManifests := func(releaseName string) manifests {
+		chart := chartValues{Name: "db", ReleaseName: releaseName, Version: "1", BackupVersion: "1", HookEvents: events}
+		return manifests{map[string]string{"web": "1"}, map[string]chartValues{"db": chart}}
+	}
+	for killIndex := 1; killIndex <= 8; killIndex++ {
+		executeAndShrink(t, []operation{
+			{action: applyAction, manifests: newManifests("db")},
+			{action: applyAction, manifests: newManifests("db-b"), killIndex: killIndex},
+			{action: applyAction, manifests: newManifests("db-b")},
+			{action: destroyAction},
+		})
+	}
+}

@@ -126,7 +126,8 @@ func addSteps(p *plan.Plan, r schedule.Release, isChartStateChanged bool) {
 	// A rollback with no RollbackOf only undoes the writes of a failed run, so its Desired is partial.
 	isStorable := isNamed && (p.Desired.Operation != plan.Rollback || p.Desired.RollbackOf != 0)
 	followsFailure := current.Number > 0 && !current.IsSuccessful()
-	r.StoresRevision = isStorable && (r.HasChanges || isDesiredChanged || isChartStateChanged || followsFailure)
+	r.BeginsRevision = isStorable && (r.HasChanges || isDesiredChanged || isChartStateChanged)
+	r.StoresRevision = r.BeginsRevision || isStorable && followsFailure
 	r.StoresAdoption = isStorable && p.Desired.BeforeAdoption != nil
 	p.Steps = schedule.Deploy(r)
 }

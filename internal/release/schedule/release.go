@@ -28,6 +28,8 @@ type Release struct {
 	// HasChanges is true if an object changes, and HasWrites also if only the record or a chart's state does.
 	HasChanges, HasWrites          bool
 	StoresRevision, StoresAdoption bool
+	// BeginsRevision marks the revision as pending in the first record write, so that the run after a kill still stores it.
+	BeginsRevision bool
 
 	AllowDelete policy.Patterns
 	Wait        bool
@@ -45,13 +47,12 @@ func Deploy(r Release) []*plan.Step {
 		g.Append(plan.Step{Type: plan.StepReplan})
 	}
 	g.Append(plan.Step{Type: plan.StepWaitForNodes})
-	isRevisionPending := r.StoresRevision && r.HasChanges
 	if r.HasWrites {
 		appendLock(g, r)
 		if r.StoresAdoption {
 			g.Append(plan.Step{Type: plan.StepStoreAdoption})
 		}
-		if isRevisionPending {
+		if r.BeginsRevision {
 			g.Append(plan.Step{Type: plan.StepBeginRevision})
 		}
 		g.Append(plan.Step{Type: plan.StepWriteRecord})
@@ -62,9 +63,9 @@ func Deploy(r Release) []*plan.Step {
 	g.OnFailure = plan.Stop
 	appendDeletions(g, r, plan.StepDeleteUnreferenced) // the rollout may have left old pods
 	switch {
-	case isRevisionPending:
+	case r.BeginsRevision:
 		g.Add(uploadStart, plan.Step{Type: plan.StepStoreRevision})
-	case r.StoresRevision: // a run that changes no object stores a revision only if it succeeds
+	case r.StoresRevision: // a run that only repeats a failed one stores a revision only if it succeeds
 		g.Append(plan.Step{Type: plan.StepLock})
 		g.Append(plan.Step{Type: plan.StepBeginRevision})
 		g.Append(plan.Step{Type: plan.StepWriteRecord})
