@@ -22,9 +22,9 @@ func PredictWithoutDryRun(request Request) Prediction {
 		stale = stale.Difference(owners.applied)
 	}
 	result := &unstructured.Unstructured{Object: asMap(removeFields(merged, desired.Object, stale))}
+	stored := convertToStoredForm(result)
 	return Prediction{
-		Live: live, Result: result, Fields: Diff(convertToStoredForm(live), convertToStoredForm(result)),
-		ManualEdits: owners.listManualEdits(live, desired, result),
+		Live: live, Result: result, Fields: Diff(convertToStoredForm(live), stored), ManualEdits: owners.listManualEdits(live, desired, stored),
 	}.addOwnerChanges(request)
 }
 
