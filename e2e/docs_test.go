@@ -92,3 +92,16 @@ func listFiles(t *testing.T, directory, extension string) (paths []string) {
 	}
 	return paths
 }
+
+// TestDocs_KeepSettingsOfExternalServices checks settings whose effect only GitHub or Google could show.
+func TestDocs_KeepSettingsOfExternalServices(t *testing.T) {
+	t.Parallel()
+	assertContains(t, readFile(t, filepath.Join(repoDir, "docs", "history.md")), "\nconcurrency: rollback ")
+	assertContains(t, readFile(t, filepath.Join(repoDir, "docs", "cluster.md")),
+		"disks | Also `roles/container.developer` |", "`roles/container.admin` if they include RBAC objects or webhook configurations")
+	workflow := readFile(t, filepath.Join(repoDir, ".github", "workflows", "release.yml"))
+	guarded := regexp.MustCompile(`uses: actions/attest@\S+\s+if: \$\{\{ !github.event.repository.private \}\}`).FindAllString(workflow, -1)
+	if stepCount := strings.Count(workflow, "uses: actions/attest"); len(guarded) != stepCount {
+		t.Errorf("expected all %d attestation steps to be skipped in a private repository, actual: %d", stepCount, len(guarded))
+	}
+}
