@@ -54,7 +54,7 @@ type approvalCase struct {
 	values map[string]string
 }
 
-func (c approvalCase) run(t *testing.T, changedValues map[string]string, args ...string) runResult {
+func (c approvalCase) runCommand(t *testing.T, changedValues map[string]string, args ...string) runResult {
 	values := maps.Clone(c.values)
 	maps.Copy(values, changedValues)
 	text := `password: "${PASSWORD}"`
@@ -70,7 +70,7 @@ func (c approvalCase) run(t *testing.T, changedValues map[string]string, args ..
 func (c approvalCase) assertRejected(t *testing.T, change string, changedValues map[string]string, digest string) {
 	t.Helper()
 	var result runResult
-	writes, err := c.recordWrites(func() { result = c.run(t, changedValues, "apply", "--plan-digest="+digest) })
+	writes, err := c.recordWrites(func() { result = c.runCommand(t, changedValues, "apply", "--plan-digest="+digest) })
 	if err != nil || len(writes) > 0 || !strings.Contains(result.Log, "but the current plan has the digest") {
 		t.Fatalf("%s: expected a rejected digest and no write, actual writes %q, error %v\n%s", change, writes, err, result.Log)
 	}
@@ -89,14 +89,14 @@ func TestPropertyDigestCoversExactlyWhatWasReviewed(t *testing.T) {
 		c.env = append(c.env, "PASSWORD=first-password")
 		c.writeFile(t, "chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}")
 		c.writeFile(t, "chart/templates/app.yaml", approvalTemplates)
-		if result := c.run(t, nil, "apply"); !result.OK {
+		if result := c.runCommand(t, nil, "apply"); !result.OK {
 			t.Fatalf("the install failed:\n%s", result.Log)
 		}
 		for _, name := range append(pickSubset(random, textNames...), "tag") {
 			c.values[name] = "reviewed"
 		}
 		c.values["pruned"] = "absent"
-		digest := c.run(t, nil, "plan").Outputs["plan_digest"]
+		digest := c.runCommand(t, nil, "plan").Outputs["plan_digest"]
 
 		changes := map[string]string{"pruned": "present", "kept": "absent"}
 		for _, name := range textNames {
@@ -114,7 +114,7 @@ func TestPropertyDigestCoversExactlyWhatWasReviewed(t *testing.T) {
 		for _, args := range shuffleSlice(random, harmlessChanges)[random.IntN(2):] {
 			c.mustRunKubectl(t, args...)
 		}
-		if result := c.run(t, nil, "apply", "--plan-digest="+digest); !result.OK || !result.Changed {
+		if result := c.runCommand(t, nil, "apply", "--plan-digest="+digest); !result.OK || !result.Changed {
 			t.Fatalf("expected the reviewed plan to be applied, actual:\n%s", result.Log)
 		}
 	})

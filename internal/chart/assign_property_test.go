@@ -178,7 +178,7 @@ func checkEditHistory(t *testing.T, random *rand.Rand, counts *editCounts) {
 		edits[name]()
 		var files map[string]string
 		files, in.values = edited.formatChart()
-		result, err := in.render(t, files)
+		result, err := in.renderTemplates(t, files)
 		counts.total++
 		if err != nil {
 			assertErrorContains(t, err, "would overwrite a generated value")
@@ -186,7 +186,7 @@ func checkEditHistory(t *testing.T, random *rand.Rand, counts *editCounts) {
 			continue
 		}
 		counts.byName[name]++
-		in.store(t, result)
+		in.storeResult(t, result)
 		current := listModelValues(collectData(result.Objects))
 		for valueName, value := range current {
 			if expected, existed := previous[valueName]; existed && value != expected {
@@ -199,7 +199,7 @@ func checkEditHistory(t *testing.T, random *rand.Rand, counts *editCounts) {
 			}
 			nameByValue[value] = valueName
 		}
-		if repeated, err := in.render(t, files); err != nil || repeated.IsChanged {
+		if repeated, err := in.renderTemplates(t, files); err != nil || repeated.IsChanged {
 			t.Fatalf("%s: a second run is not a no-op, error %v", name, err)
 		}
 		model, previous = edited, current

@@ -30,9 +30,9 @@ func assertDistinct(t *testing.T, values ...string) {
 func TestRender_KeepsValueWhenAnOptionalCallIsEnabledAbove(t *testing.T) {
 	templates := formatSecret(`{{ if .Values.metrics }}metrics: x{{ randAlphaNum 24 | lower }}{{ end }}`, `password: x{{ randAlphaNum 24 | lower }}`)
 	in := &installation{}
-	first := in.apply(t, templates)
+	first := in.applyTemplates(t, templates)
 	in.values = "metrics: true"
-	second := in.apply(t, templates)
+	second := in.applyTemplates(t, templates)
 	assertEqual(t, first["db.password"], second["db.password"])
 	assertDistinct(t, second["db.password"], second["db.metrics"])
 }
@@ -40,11 +40,11 @@ func TestRender_KeepsValueWhenAnOptionalCallIsEnabledAbove(t *testing.T) {
 func TestRender_GivesANewUserANewPassword(t *testing.T) {
 	templates := formatSecret(`{{- range .Values.users }}`, `{{ . }}: x{{ randAlphaNum 24 }}`, `{{- end }}`)
 	in := &installation{values: "users: [bob, alice]"}
-	first := in.apply(t, templates)
+	first := in.applyTemplates(t, templates)
 	in.values = "users: [bob]"
-	in.apply(t, templates)
+	in.applyTemplates(t, templates)
 	in.values = "users: [carol, bob, alice]"
-	last := in.apply(t, templates)
+	last := in.applyTemplates(t, templates)
 	assertDistinct(t, last["db.alice"], last["db.bob"], last["db.carol"])
 	delete(last, "db.carol")
 	assertEqual(t, first, last)
@@ -53,8 +53,8 @@ func TestRender_GivesANewUserANewPassword(t *testing.T) {
 func TestRender_KeepsArgumentOfADerivedValueAfterARename(t *testing.T) {
 	templates := formatSecret(`{{- $password := randAlphaNum 12 }}`, `auth: '{{ encryptAES "key" $password }}'`)
 	in := &installation{}
-	first := in.apply(t, templates)
-	assertEqual(t, first, in.apply(t, map[string]string{"renamed.yaml": templates["secret.yaml"] + "type: Opaque"}))
+	first := in.applyTemplates(t, templates)
+	assertEqual(t, first, in.applyTemplates(t, map[string]string{"renamed.yaml": templates["secret.yaml"] + "type: Opaque"}))
 }
 
 func TestRender_RejectsAnEditThatReplacesAValue(t *testing.T) {
@@ -64,8 +64,8 @@ func TestRender_RejectsAnEditThatReplacesAValue(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := &installation{}
-			in.apply(t, formatSecret(`a: x{{ randAlphaNum 16 | sha1sum }}`, `b: x{{ randAlphaNum 16 | sha1sum }}`))
-			_, err := in.render(t, formatSecret(edited...))
+			in.applyTemplates(t, formatSecret(`a: x{{ randAlphaNum 16 | sha1sum }}`, `b: x{{ randAlphaNum 16 | sha1sum }}`))
+			_, err := in.renderTemplates(t, formatSecret(edited...))
 			assertErrorContains(t, err, "would overwrite a generated value in /data/")
 		})
 	}
@@ -90,13 +90,13 @@ func TestRender_KeepsValuesOfTheFirstRelease(t *testing.T) {
 			assertNoError(t, err)
 			in := &installation{}
 			assertNoError(t, json.Unmarshal(stored, &in.state))
-			unchanged, err := in.render(t, formatTemplates(password, token))
+			unchanged, err := in.renderTemplates(t, formatTemplates(password, token))
 			assertNoError(t, err)
 			assertEqual(t, strings.TrimSpace(string(stored)), string(unchanged.State.Encode()))
 			assertEqual(t, false, unchanged.IsChanged)
-			in.store(t, unchanged)
+			in.storeResult(t, unchanged)
 
-			expected, actual := collectData(unchanged.Objects), in.apply(t, edited)
+			expected, actual := collectData(unchanged.Objects), in.applyTemplates(t, edited)
 			for key, value := range actual {
 				if expected[key] != "" {
 					assertEqual(t, expected[key], value)
@@ -104,7 +104,7 @@ func TestRender_KeepsValuesOfTheFirstRelease(t *testing.T) {
 					assertDistinct(t, strings.ToLower(value), strings.ToLower(expected["db.password"]), expected["db.token"])
 				}
 			}
-			assertEqual(t, actual, in.apply(t, edited))
+			assertEqual(t, actual, in.applyTemplates(t, edited))
 		})
 	}
 }

@@ -23,8 +23,8 @@ type installation struct {
 	live         map[lookupKey]map[string]any
 }
 
-// render returns the result for a chart that has templates, by file name.
-func (in *installation) render(t *testing.T, templates map[string]string) (*Result, error) {
+// renderTemplates returns the result for a chart that has templates, by file name.
+func (in *installation) renderTemplates(t *testing.T, templates map[string]string) (*Result, error) {
 	t.Helper()
 	files := map[string]string{
 		"app/Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}", "values.yaml": cmp.Or(in.values, "{}"),
@@ -54,8 +54,8 @@ func (in *installation) render(t *testing.T, templates map[string]string) (*Resu
 	return renders[0].Result, nil
 }
 
-// store makes result the installed revision. The state passes through its stored form.
-func (in *installation) store(t *testing.T, result *Result) {
+// storeResult makes result the installed revision. The state passes through its stored form.
+func (in *installation) storeResult(t *testing.T, result *Result) {
 	t.Helper()
 	in.state, in.live = &State{}, map[lookupKey]map[string]any{}
 	assertNoError(t, json.Unmarshal(result.State.Encode(), in.state))
@@ -65,12 +65,12 @@ func (in *installation) store(t *testing.T, result *Result) {
 	}
 }
 
-// apply renders and stores templates, and returns the data of the objects by NAME.KEY.
-func (in *installation) apply(t *testing.T, templates map[string]string) map[string]string {
+// applyTemplates renders and stores templates, and returns the data of the objects by NAME.KEY.
+func (in *installation) applyTemplates(t *testing.T, templates map[string]string) map[string]string {
 	t.Helper()
-	result, err := in.render(t, templates)
+	result, err := in.renderTemplates(t, templates)
 	assertNoError(t, err)
-	in.store(t, result)
+	in.storeResult(t, result)
 	return collectData(result.Objects)
 }
 

@@ -33,8 +33,8 @@ type variation struct {
 
 func selectAllCalls(call) bool { return true }
 
-// affects reports whether base has used one of the inputs that v selects.
-func (v variation) affects(base *output) bool {
+// affectsOutput reports whether base has used one of the inputs that v selects.
+func (v variation) affectsOutput(base *output) bool {
 	return v.hasTime && base.isTimeUsed || v.hasSecrets && base.hasSecretInput || v.hasCall != nil && slices.ContainsFunc(base.calls, v.hasCall)
 }
 
@@ -124,7 +124,7 @@ func (r prober) executeProbe(ctx context.Context, base *output, v variation) (*o
 // renderProbe returns the counterpart of each object of base in a render with v. An object that v does not affect is its
 // own counterpart. One has none, which is the zero Object, if the render fails or if its template gives other objects.
 func (r prober) renderProbe(ctx context.Context, base *output, v variation) ([]kube.Object, error) {
-	if !v.affects(base) {
+	if !v.affectsOutput(base) {
 		return base.objects, nil
 	}
 	counterparts := make([]kube.Object, len(base.objects))

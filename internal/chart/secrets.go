@@ -59,7 +59,7 @@ func (r prober) registerSecretFields(ctx context.Context, current *output, regis
 // maskTemplateError returns message, the error of the render failed, without the words that depend on a secret.
 func (r prober) maskTemplateError(ctx context.Context, failed *output, message string) string {
 	v := newSecretVariation(failed)
-	if failed.hasLookupError || !v.affects(failed) {
+	if failed.hasLookupError || !v.affectsOutput(failed) {
 		return message
 	}
 	_, err := r.executeProbe(ctx, failed, v)

@@ -21,7 +21,7 @@ func formatConfig(lines ...string) map[string]string {
 }
 
 func TestRender_MarksOnlyTheFieldsThatDependOnASecret(t *testing.T) {
-	result, err := newSecretInstallation("app").render(t, formatConfig(
+	result, err := newSecretInstallation("app").renderTemplates(t, formatConfig(
 		`hash: x{{ sha256sum .Values.password }}`, `user: {{ .Values.user }}`, `token: x{{ uuidv4 }}`, `suffix: x{{ randAlpha 5 | len }}`))
 	assertNoError(t, err)
 	expected := map[string]any{"hash": "***", "user": "app", "token": "***", "suffix": "x5"}
@@ -29,7 +29,7 @@ func TestRender_MarksOnlyTheFieldsThatDependOnASecret(t *testing.T) {
 }
 
 func TestRender_MarksEveryFieldIfTheProbeFails(t *testing.T) {
-	result, err := newSecretInstallation("hunter2").render(t, formatConfig(`{{- if ne .Values.password "hunter2" }}{{ fail "" }}{{ end }}`, `user: app`))
+	result, err := newSecretInstallation("hunter2").renderTemplates(t, formatConfig(`{{- if ne .Values.password "hunter2" }}{{ fail "" }}{{ end }}`, `user: app`))
 	assertNoError(t, err)
 	assertEqual(t, map[string]any{"user": "***"}, kube.GetMap(sensitive.RedactObject(result.Objects[0].Unstructured), "data"))
 }
@@ -37,9 +37,9 @@ func TestRender_MarksEveryFieldIfTheProbeFails(t *testing.T) {
 func TestRender_MarksAValueThatBecomesSecret(t *testing.T) {
 	in, templates := newSecretInstallation("hunter2"), formatConfig(`hash: x{{ sha256sum .Values.password }}`)
 	in.vars["PASSWORD"] = transform.Var{Value: "hunter2"}
-	in.apply(t, templates)
+	in.applyTemplates(t, templates)
 	in.vars["PASSWORD"] = transform.Var{Value: "hunter2", Secret: true}
-	result, err := in.render(t, templates)
+	result, err := in.renderTemplates(t, templates)
 	assertNoError(t, err)
 	assertEqual(t, `["data/hash"]`, kube.GetAnnotation(result.Objects[0].Unstructured, sensitive.MarkAnnotation))
 	assertEqual(t, 1, result.State.Revision.Number)
@@ -73,7 +73,7 @@ func TestRender_MasksSecretInTemplateError(t *testing.T) {
 		`{{ fail (print "bad " (.Values.password | b32enc | trimAll "=") " given") }}`:        "bad *** given",
 		`{{ if eq .Values.password "hunter2" }}{{ fail (b32enc .Values.password) }}{{ end }}`: "the message is withheld",
 	} {
-		_, err := newSecretInstallation("hunter2").render(t, map[string]string{"a.yaml": template})
+		_, err := newSecretInstallation("hunter2").renderTemplates(t, map[string]string{"a.yaml": template})
 		assertErrorContains(t, err, expected)
 	}
 }
@@ -100,7 +100,7 @@ func TestListDigestObjects_CoversAllButSecretGeneratedAndTimeDependentBytes(t *t
 		encodeDigestObjects := func(password, allow string) string {
 			in := newSecretInstallation(password)
 			in.values = `{password: "${PASSWORD}", allow: ` + allow + "}"
-			result, err := in.render(t, formatConfig("file: x"+expression))
+			result, err := in.renderTemplates(t, formatConfig("file: x"+expression))
 			assertNoError(t, err)
 			objects, err := result.ListDigestObjects(t.Context())
 			assertNoError(t, err)
@@ -118,7 +118,7 @@ func TestListDigestObjects_CoversAllButSecretGeneratedAndTimeDependentBytes(t *t
 
 func TestRender_KeepsTheDigitsOfAVariable(t *testing.T) {
 	in := &installation{values: "build: ${BUILD}", vars: transform.Vars{"BUILD": {Value: "12345678"}}}
-	actual := in.apply(t, formatConfig(`quoted: {{ quote .Values.build }}`, `tag: {{ printf "app:%s" .Values.build }}`,
+	actual := in.applyTemplates(t, formatConfig(`quoted: {{ quote .Values.build }}`, `tag: {{ printf "app:%s" .Values.build }}`,
 		`sum: "{{ add .Values.build 1 }}"`, `number: {{ toYaml .Values | quote }}`))
 	assertEqual(t, map[string]string{"app.quoted": "12345678", "app.tag": "app:12345678", "app.sum": "12345679", "app.number": "build: 12345678"}, actual)
 	assertEqual[any](t, "12345678", resolveValue(json.Number("12345678"), "latest", nil))

@@ -26,7 +26,7 @@ func (c *Chart) RenderText(ctx context.Context, options manifest.RenderOptions) 
 	if err != nil {
 		return "", r.wrapTemplateError(ctx, current, err)
 	}
-	if v := (variation{hasCall: selectAllCalls, hasTime: true}); v.affects(current) {
+	if v := (variation{hasCall: selectAllCalls, hasTime: true}); v.affectsOutput(current) {
 		if probe, err := r.executeProbe(ctx, current, v); err != nil || !slices.Equal(current.files, probe.files) {
 			return "", c.newFailure("declare it in a Chart document, or set those values explicitly", "the chart generates values that would change on every run")
 		}

@@ -111,7 +111,7 @@ func (a *application) planClusterOnly(ctx context.Context) (proposal, error) {
 	retiresPools := a.clusterPlan != nil && len(a.clusterPlan.RetiredPools) > 0
 	if a.newExecutor().NeedsNodes(p.Plan) || retiresPools || len(a.Outputs) > 0 || a.LoadBalancer.Name != "" {
 		a.key.Name = ""
-		return p, a.connect(ctx)
+		return p, a.connectToCluster(ctx)
 	}
 	return p, nil
 }
@@ -144,7 +144,7 @@ func (a *application) prepareConnection(ctx context.Context) error {
 		return nil
 	}
 	if a.store == nil {
-		if err := a.connect(ctx); err != nil || a.isPreview() {
+		if err := a.connectToCluster(ctx); err != nil || a.isPreview() {
 			return err
 		}
 		if err := a.publishConnection(); err != nil {

@@ -43,8 +43,8 @@ func (r *run) newClient() (*kube.Client, *rest.Config, error) {
 	return client, config, err
 }
 
-// connect sets r.store. It reads the discovery document and the release's state in one round trip.
-func (r *run) connect(ctx context.Context) error {
+// connectToCluster sets r.store. It reads the discovery document and the release's state in one round trip.
+func (r *run) connectToCluster(ctx context.Context) error {
 	client, config, err := r.newClient()
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func reconnectAfterUpgrade(ctx context.Context, r *run, connectErr error) error 
 		return cmp.Or(err, connectErr)
 	}
 	r.cluster = cluster
-	return r.connect(ctx)
+	return r.connectToCluster(ctx)
 }
 
 func wrapConnectionError(r *run, address string, err error) error {

@@ -48,7 +48,7 @@ func RunDestroy(ctx context.Context, options Options, reporter *report.Reporter)
 	}
 	deletions, cluster := policy.Deletions{AllowDelete: r.AllowDelete}, policy.Target{Ref: r.name.GetRef(), Group: policy.GKEGroup}
 	if deletions.CheckDeletion(cluster) == nil {
-		return d.destroyCluster(ctx, r.connect(ctx))
+		return d.destroyCluster(ctx, r.connectToCluster(ctx))
 	}
 	if isEphemeral(r.cluster.GetExpiry()) {
 		return d.destroyEphemeralCluster(ctx)
@@ -89,7 +89,7 @@ func readClusterForDeletion(ctx context.Context, r *run, phase string) error {
 }
 
 func (d destruction) connectAndDestroyRelease(ctx context.Context) error {
-	if err := d.connect(ctx); err != nil {
+	if err := d.connectToCluster(ctx); err != nil {
 		return err
 	}
 	return d.destroyRelease(ctx)

@@ -16,7 +16,7 @@ import (
 // destroyEphemeralCluster destroys a cluster that has a ttl. If it holds another unexpired release, only the target's release is destroyed.
 func (d destruction) destroyEphemeralCluster(ctx context.Context) error {
 	ref := d.name.GetRef()
-	switch err := d.connect(ctx); {
+	switch err := d.connectToCluster(ctx); {
 	case hasFailureReason(err, reasonUnreachable) && isExpired(d.cluster.GetExpiry()), err != nil && d.cluster.IsFailed():
 		return d.destroyCluster(ctx, err)
 	case hasFailureReason(err, reasonUnreachable):

@@ -95,7 +95,7 @@ func openRelease(ctx context.Context, s session, isReadOnly bool) (*run, error) 
 		return nil, err
 	}
 	r.isReadOnly = isReadOnly
-	if err := r.connect(ctx); err != nil {
+	if err := r.connectToCluster(ctx); err != nil {
 		return nil, err
 	}
 	if _, exists := r.store.Record(); !exists {

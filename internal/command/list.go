@@ -16,7 +16,7 @@ func RunList(ctx context.Context, options Options, reporter *report.Reporter) er
 	options.Release = ""
 	r, err := findDeclaredCluster(ctx, newSession(options, reporter))
 	if err == nil {
-		err = r.connect(ctx)
+		err = r.connectToCluster(ctx)
 	}
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ import (
 type run struct {
 	session
 	target
-	// store is nil until connect has succeeded. It has only the namespace if the target has no release name.
+	// store is nil until connectToCluster has succeeded. It has only the namespace if the target has no release name.
 	store *storage.Store
 	// reconciled is the result of the run's changes to the GKE cluster.
 	reconciled    gke.ApplyResult

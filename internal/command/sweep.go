@@ -26,7 +26,7 @@ func RunSweep(ctx context.Context, options Options, reporter *report.Reporter) e
 	if err != nil || r.isClusterAbsent() {
 		return err
 	}
-	if err := r.connect(ctx); err != nil {
+	if err := r.connectToCluster(ctx); err != nil {
 		return err
 	}
 	releases, err := storage.ListReleases(ctx, r.store.Client(), s.Namespace)

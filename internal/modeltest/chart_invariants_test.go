@@ -43,7 +43,7 @@ func (run *transition) isRegenerating(app string) bool {
 
 // listTargetPasswords returns the password of an app in the target of a rollback, if it has one.
 func (run *transition) listTargetPasswords(app string) []string {
-	if _, found := run.target.getChart(app); found && run.selection.includes("Secret/"+app) {
+	if _, found := run.target.getChart(app); found && run.selection.includesRef("Secret/"+app) {
 		return []string{run.target.live.getPassword(app)}
 	}
 	return nil
@@ -56,12 +56,12 @@ func (m *model) checkPassword(run *transition, name string) {
 	isRenamed := chart.ReleaseName != app.releaseName
 	switch {
 	case run.isRegenerating(name) && run.result.OK && previous == actual:
-		m.reportf("regenerate did not change the password of %s", name)
+		m.addViolationf("regenerate did not change the password of %s", name)
 	case run.isRegenerating(name):
 		m.coverage["regenerate"]++
 	case actual == "" || len(app.passwords) == 0 || app.isRegenerating || run.hasUnknownTarget || isRenamed && previous == "":
 	case !slices.Contains(slices.Concat(app.passwords, run.listTargetPasswords(name)), actual):
-		m.reportf("the password of %s is %s, expected one of %q", name, actual, app.passwords)
+		m.addViolationf("the password of %s is %s, expected one of %q", name, actual, app.passwords)
 	case previous == "":
 		m.coverage["password of a retained claim"]++
 	case isRenamed:
@@ -84,14 +84,14 @@ func (m *model) checkHooks(run *transition, name string) {
 	expected := m.predictHooks(run, name)
 	for event, mustRun := range expected {
 		if hasRun := run.findHookRun(name, event) != ""; hasRun != mustRun {
-			m.reportf("the %s hook of %s has run: %t, expected %t", event, name, hasRun, mustRun)
+			m.addViolationf("the %s hook of %s has run: %t, expected %t", event, name, hasRun, mustRun)
 		} else if hasRun {
 			m.coverage[event+" hook"]++
 		}
 	}
 	deployed, _ := m.deployed.getChart(name)
 	if image := `"job:` + deployed.BackupVersion + `"`; expected["delete"] && !strings.Contains(run.findHookRun(name, "delete"), image) {
-		m.reportf("the delete hook of %s did not run with the image %s", name, image)
+		m.addViolationf("the delete hook of %s did not run with the image %s", name, image)
 	}
 }
 

@@ -20,7 +20,7 @@ var (
 func (m *model) checkOutcome(run *transition) {
 	allowsObjects, hasCrash := slices.Contains(run.allowDelete, allowObjects), run.manifests.hasCrash()
 	if len(run.plan.writes) > 0 {
-		m.reportf("the plan wrote %v", run.plan.writes)
+		m.addViolationf("the plan wrote %v", run.plan.writes)
 	}
 	switch {
 	case !run.plan.OK:
@@ -28,17 +28,17 @@ func (m *model) checkOutcome(run *transition) {
 		message := run.plan.Failures[0].Message
 		isJustified := !allowsObjects && consentPattern.MatchString(message) || run.selection.isPartial() && selectionPattern.MatchString(message)
 		if !isJustified {
-			m.reportf("the plan of a valid run was rejected: %v", run.plan.Failures)
+			m.addViolationf("the plan of a valid run was rejected: %v", run.plan.Failures)
 		}
 		if run.result.OK || slices.ContainsFunc(run.result.writes, func(w write) bool { return w.Kind != "Lease" }) {
-			m.reportf("the plan was rejected, but the run has ok=%t and wrote %v", run.result.OK, run.result.writes)
+			m.addViolationf("the plan was rejected, but the run has ok=%t and wrote %v", run.result.OK, run.result.writes)
 		}
 	case run.result.isKilled:
 		m.coverage["killed "+string(run.action)]++
 	case run.result.OK == hasCrash:
-		m.reportf("ok=%t, expected %t; failures: %v", run.result.OK, !hasCrash, run.result.Failures)
+		m.addViolationf("ok=%t, expected %t; failures: %v", run.result.OK, !hasCrash, run.result.Failures)
 	case hasCrash && run.target != nil && run.deployed == nil && allowsObjects:
-		m.reportf("the failed run did not roll back: %v", run.result.Failures)
+		m.addViolationf("the failed run did not roll back: %v", run.result.Failures)
 	case hasCrash && run.deployed != nil:
 		m.coverage["rollback on failure"]++
 	case hasCrash:
@@ -56,14 +56,14 @@ func (m *model) checkWritesWerePlanned(run *transition) {
 		switch {
 		case isStateName(w.Name):
 		case index < 0:
-			m.reportf("the write %s is not in the plan", w)
+			m.addViolationf("the write %s is not in the plan", w)
 		case unusedChanges[index].Action == "update" && !strings.Contains(w.body, `"managedFields"`) && len(m.helmCharts) == 0: // an adoption takes several writes
 			unusedChanges = slices.Delete(unusedChanges, index, index+1)
 		}
 	}
 	for _, c := range run.plan.Changes {
 		if run.result.OK && run.countWrites(c.getKey()) == 0 && !isStateName(c.Name) && c.Kind != "Release" && c.Kind != "Chart" {
-			m.reportf("the plan has %s %s, but the run did not write it", c.Action, c.getKey())
+			m.addViolationf("the plan has %s %s, but the run did not write it", c.Action, c.getKey())
 		}
 	}
 }
@@ -95,9 +95,9 @@ func (m *model) checkDeletions(run *transition) {
 		isClaim := object.GetKind() == claimKind
 		switch {
 		case isKept(object):
-			m.reportf("%s was deleted, although it has the keep annotation", ref)
+			m.addViolationf("%s was deleted, although it has the keep annotation", ref)
 		case isClaim && (!slices.Contains(run.allowDelete, allowClaims) || run.after[ref] != nil):
-			m.reportf("%s was replaced, or deleted without allow_delete", ref)
+			m.addViolationf("%s was replaced, or deleted without allow_delete", ref)
 		case isClaim:
 			m.coverage["deleted claim"]++
 		case object.GetKind() != "Job" && m.isSettled && m.deployed.declared[ref] != nil && run.after[ref] == nil:
@@ -105,7 +105,7 @@ func (m *model) checkDeletions(run *transition) {
 		}
 	}
 	if deletedCount > max(5, len(run.before)/2) && run.action != destroyAction && !slices.Contains(run.allowDelete, allowObjects) {
-		m.reportf("%d of %d objects were pruned without allow_delete", deletedCount, len(run.before))
+		m.addViolationf("%d of %d objects were pruned without allow_delete", deletedCount, len(run.before))
 	}
 }
 
@@ -115,12 +115,12 @@ func (m *model) checkDeployedState(run *transition) {
 		live := run.after[ref]
 		switch {
 		case live == nil:
-			m.reportf("%s is declared, but absent", ref)
+			m.addViolationf("%s is declared, but absent", ref)
 		case !hasDeclaredFields(declared, live):
-			m.reportf("%s is %v, expected %v", ref, getComparableContent(live), getComparableContent(declared))
+			m.addViolationf("%s is %v, expected %v", ref, getComparableContent(live), getComparableContent(declared))
 		case run.deployed == run.target:
 			if diff := cmp.Diff(getComparableContent(run.target.live[ref]), getComparableContent(live)); diff != "" {
-				m.reportf("%s after the rollback (-expected +actual):\n%s", ref, diff)
+				m.addViolationf("%s after the rollback (-expected +actual):\n%s", ref, diff)
 			}
 		}
 	}
@@ -139,7 +139,7 @@ func (m *model) checkUndeclaredObjects(run *transition, declared objectSet) {
 		case object.GetKind() == claimKind && !mustDeleteClaims:
 			m.coverage["retained claim"]++
 		default:
-			m.reportf("%s is not declared, but exists", ref)
+			m.addViolationf("%s is not declared, but exists", ref)
 		}
 	}
 }
@@ -155,7 +155,7 @@ func (m *model) checkDestroyedState(run *transition) {
 		isRevision := secret.GetLabels()["gkeup/history"] != ""
 		isNeeded := hasChartClaim || isRevision && run.after[claimKind+"/uploads"] != nil
 		if strings.HasPrefix(ref, "Secret/gkeup.") && !isNeeded {
-			m.reportf("%s exists, although no claim needs it", ref)
+			m.addViolationf("%s exists, although no claim needs it", ref)
 		}
 	}
 }
@@ -173,7 +173,7 @@ func (m *model) checkStatusAgreesWithPlan(changedRef string) {
 	drifted = slices.DeleteFunc(drifted, isRestarted)
 	isExpected := changedRef == "" && status.OK && drifted == nil || slices.Contains(drifted, changedRef)
 	if !isExpected || len(status.Objects) < len(m.deployed.declared) || len(status.writes) > 0 {
-		m.reportf("status has ok=%t and drift in %q, expected %q; objects: %v; failures: %v", status.OK, drifted, changedRef, status.Objects, status.Failures)
+		m.addViolationf("status has ok=%t and drift in %q, expected %q; objects: %v; failures: %v", status.OK, drifted, changedRef, status.Objects, status.Failures)
 	}
 	if m.deployed.isFromHelm {
 		return
@@ -186,7 +186,7 @@ func (m *model) checkStatusAgreesWithPlan(changedRef string) {
 	}
 	slices.Sort(planned)
 	if !plan.OK || !slices.Equal(planned, drifted) || plan.Changed != (changedRef != "") {
-		m.reportf("the plan of the deployed manifests has %v, but status has drift in %q; failures: %v", plan.Changes, drifted, plan.Failures)
+		m.addViolationf("the plan of the deployed manifests has %v, but status has drift in %q; failures: %v", plan.Changes, drifted, plan.Failures)
 	}
 	if changedRef != "" {
 		m.coverage["drift"]++

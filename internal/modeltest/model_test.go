@@ -77,7 +77,7 @@ func newModel(c *cluster) *model {
 	return m
 }
 
-func (m *model) reportf(format string, args ...any) {
+func (m *model) addViolationf(format string, args ...any) {
 	m.violations = append(m.violations, fmt.Sprintf(format, args...))
 }
 

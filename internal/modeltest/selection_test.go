@@ -13,8 +13,8 @@ var selectionPatterns = []string{"Chart/db*", "Chart/files*", "Secret/*", "Confi
 
 func (s selection) isPartial() bool { return s.input != "" }
 
-// includes reports whether a run may write the object KIND/NAME.
-func (s selection) includes(ref string) bool {
+// includesRef reports whether a run may write the object KIND/NAME.
+func (s selection) includesRef(ref string) bool {
 	isMatch, _ := path.Match(s.pattern, ref) // the patterns are valid
 	if app := getAppName(ref); app != "" && strings.HasPrefix(s.pattern, "Chart/"+app) {
 		isMatch = true
@@ -28,8 +28,8 @@ func (m *model) checkSelection(run *transition) {
 		return
 	}
 	for _, w := range run.result.writes {
-		if !isStateName(w.Name) && !run.selection.includes(w.getKey()) {
-			m.reportf("the write %s is not selected", w)
+		if !isStateName(w.Name) && !run.selection.includesRef(w.getKey()) {
+			m.addViolationf("the write %s is not selected", w)
 		}
 	}
 	if !run.result.OK {
@@ -41,8 +41,8 @@ func (m *model) checkSelection(run *transition) {
 		declared = run.target.declared
 	}
 	for ref, object := range declared {
-		if live := run.after[ref]; run.selection.includes(ref) && (live == nil || !hasDeclaredFields(object, live)) {
-			m.reportf("%s is selected, but differs from its declaration", ref)
+		if live := run.after[ref]; run.selection.includesRef(ref) && (live == nil || !hasDeclaredFields(object, live)) {
+			m.addViolationf("%s is selected, but differs from its declaration", ref)
 		}
 	}
 }
@@ -58,7 +58,7 @@ func (m *model) checkForgotten(run *transition) {
 	case mayDeclare && run.plan.OK:
 		m.hasForgotten = false
 	case m.hasForgotten && run.countWrites(forgettableRef) > 0, run.forgets && run.after[forgettableRef] == nil:
-		m.reportf("%s is forgotten, but was written or deleted", forgettableRef)
+		m.addViolationf("%s is forgotten, but was written or deleted", forgettableRef)
 	case run.forgets && run.result.OK:
 		m.hasForgotten = true
 		m.coverage["forget"]++

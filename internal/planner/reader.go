@@ -68,8 +68,8 @@ func (r *reader) newReleaseQuery(l lookup) kube.Query {
 	return kube.NewReleaseQuery(l.resource, l.id.Namespace, r.store.GetLabelValue())
 }
 
-// list adds the responses to queries to live.Lists. It sends those that were not prefetched.
-func (r *reader) list(ctx context.Context, queries map[kube.Query]bool) error {
+// listObjects adds the responses to queries to live.Lists. It sends those that were not prefetched.
+func (r *reader) listObjects(ctx context.Context, queries map[kube.Query]bool) error {
 	remaining := maps.Clone(queries)
 	maps.DeleteFunc(remaining, func(query kube.Query, _ bool) bool { return r.prefetched[query] })
 	if err := kube.ListObjectsInBatch(ctx, r.store.Client(), remaining, r.live.Lists); err != nil {
@@ -129,7 +129,7 @@ func (r *reader) readLookups(ctx context.Context, charts []plan.Chart, resolved 
 			addAutoscalerQuery(queries, l.id, l.desired.Desired.Object)
 		}
 	}
-	if err := r.list(ctx, queries); err != nil {
+	if err := r.listObjects(ctx, queries); err != nil {
 		return err
 	}
 	namespaces, others, err := r.findInLists(lookups)

@@ -41,7 +41,7 @@ func KeepDroppedHooks(desired plan.Desired, live *snapshot.Snapshot, load Revisi
 		hook := plan.ParseHook(object.Unstructured)
 		isWritten := object.Role == plan.Unknown || hook.HasEvent(plan.Install) || hook.HasEvent(plan.Upgrade)
 		if isDropped[ResolveID(object.Object, live)] && isWritten && !hook.DeleteOnSuccess {
-			desired.Objects = append(desired.Objects, exclude(object))
+			desired.Objects = append(desired.Objects, excludeObject(object))
 		}
 	}
 	return desired

@@ -56,12 +56,12 @@ func Select(next, current plan.Desired, selection Selection, live *snapshot.Snap
 		isDeployed[id] = true
 		refs = append(refs, ref, object.Chart)
 		if (isOmitted[id] || !selection.Includes(ref, object.Chart)) && !isSelected[id] {
-			selected.Objects = append(selected.Objects, exclude(object))
+			selected.Objects = append(selected.Objects, excludeObject(object))
 		}
 	}
 	for _, object := range omitted { // a selected object may need one of these
 		if !isDeployed[ResolveID(object.Object, live)] && object.GetName() != "" {
-			selected.Objects = append(selected.Objects, exclude(object))
+			selected.Objects = append(selected.Objects, excludeObject(object))
 		}
 	}
 	selected.Charts = selectCharts(selected, current, omitted)
@@ -69,7 +69,7 @@ func Select(next, current plan.Desired, selection Selection, live *snapshot.Snap
 	return selected, selection.CheckPatterns(refs)
 }
 
-func exclude(object plan.DesiredObject) plan.DesiredObject {
+func excludeObject(object plan.DesiredObject) plan.DesiredObject {
 	if object.Role != plan.Unknown {
 		object.Role = plan.Excluded
 	}

@@ -115,7 +115,7 @@ func (r *sharedFieldResolver) resolveNode(node sharedNode) any {
 func (r *sharedFieldResolver) resolveFields(node sharedNode) map[string]any {
 	resolved := map[string]any{}
 	for _, name := range node.listFieldNames() {
-		if child := r.resolveNode(node.descend(fieldpath.FieldNameElement(name), node.selectField(name))); child != nil {
+		if child := r.resolveNode(node.descendToChild(fieldpath.FieldNameElement(name), node.selectField(name))); child != nil {
 			resolved[name] = child
 		}
 	}
@@ -139,20 +139,20 @@ func (r *sharedFieldResolver) resolveItems(node sharedNode) []any {
 			child.live, child.outline, isDeclared[liveIndex] = live[liveIndex], outlines[liveIndex], true
 		}
 		if child.live != nil || child.ignored.matchesNode() { // a new item is being created, so its ignored fields are set
-			item = r.resolveNode(node.descend(element, child))
+			item = r.resolveNode(node.descendToChild(element, child))
 		}
 		resolved = append(resolved, item)
 	}
 	for index, item := range live {
 		if !isDeclared[index] && node.ignored.selectItem(index, item).matchesNode() {
 			element, _ := matchItem(item)
-			resolved = append(resolved, r.resolveIgnoredNode(node.descend(element, versions{live: item})))
+			resolved = append(resolved, r.resolveIgnoredNode(node.descendToChild(element, versions{live: item})))
 		}
 	}
 	return slices.DeleteFunc(resolved, func(item any) bool { return item == nil })
 }
 
-func (n sharedNode) descend(element fieldpath.PathElement, child versions) sharedNode {
+func (n sharedNode) descendToChild(element fieldpath.PathElement, child versions) sharedNode {
 	return sharedNode{child, append(slices.Clip(n.path), element), n.all.WithPrefix(element), n.applied.WithPrefix(element)}
 }
 

@@ -41,7 +41,7 @@ func reconcileTarget(ctx context.Context, c *client.Client, step Step) error {
 	var blocker string
 	loop := reconcile.Loop[message, call]{
 		Progress: c.Progress,
-		Read:     func() (message, error) { return step.target.read(ctx, c) },
+		Read:     func() (message, error) { return step.target.readLive(ctx, c) },
 		Plan: func(live message) (remaining, next []call, err error) {
 			if t, isPolicy := step.target.(policyTarget); isPolicy && !t.isRemoval && getString(live, "etag") == "" {
 				// Without an etag, the write would replace the whole policy.

@@ -64,8 +64,8 @@ func mergeChanges(calls []call) (changes []report.Change) {
 
 // target is what one step reconciles: a resource, an IAM policy, or the APIs of a project.
 type target interface {
-	// read returns nil if the target does not exist.
-	read(ctx context.Context, c *client.Client) (message, error)
+	// readLive returns nil if the target does not exist.
+	readLive(ctx context.Context, c *client.Client) (message, error)
 	// planCalls returns the calls from live to the desired state, in order. It sends no request.
 	planCalls(live message) ([]call, error)
 }
@@ -77,7 +77,7 @@ type resourceTarget struct {
 	isDeletion bool
 }
 
-func (d Document) read(ctx context.Context, c *client.Client) (message, error) {
+func (d Document) readLive(ctx context.Context, c *client.Client) (message, error) {
 	if d.kind == recordKind {
 		return recordSet{d}.readRecord(ctx, c)
 	}
@@ -93,15 +93,15 @@ func (d Document) readPath(ctx context.Context, c *client.Client, path string) (
 	return d.normalizeMessage(live), d.wrapReadError("read it", d.kind.readRole, err)
 }
 
-// exists reports whether live is neither absent nor soft-deleted, as a pool or a provider is for 30 days.
-func exists(live message) bool {
+// isExisting reports whether live is neither absent nor soft-deleted, as a pool or a provider is for 30 days.
+func isExisting(live message) bool {
 	return live != nil && live["state"] != "DELETED" && live[absentField] == nil
 }
 
 func (t resourceTarget) planCalls(live message) ([]call, error) {
 	owner := getMarker(live)
 	switch {
-	case t.isDeletion && (!exists(live) || !t.options.isOwner(owner)):
+	case t.isDeletion && (!isExisting(live) || !t.options.isOwner(owner)):
 		return nil, nil
 	case t.isDeletion:
 		return []call{t.planDeletion(live)}, nil
@@ -110,7 +110,7 @@ func (t resourceTarget) planCalls(live message) ([]call, error) {
 			"was deleted less than 30 days ago, so its name is reserved")
 	case live["state"] == "DELETED":
 		return []call{t.newCall(http.MethodPost, t.getPath()+":undelete", message{}, report.Change{Action: report.Create, Content: t.spec})}, nil
-	case !exists(live):
+	case !isExisting(live):
 		return []call{t.planCreation(live)}, nil
 	}
 	calls, err := t.planUpdates(live)

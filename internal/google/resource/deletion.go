@@ -63,7 +63,7 @@ func (p *planner) selectDeletions() (deleted []Document) {
 			isDesired := !p.IsDestroy && d.source != report.Source{}
 			user := p.findUser(d, usersByPath)
 			switch {
-			case isDesired || !exists(live) || !p.isSelected(d):
+			case isDesired || !isExisting(live) || !p.isSelected(d):
 			case !p.isOwner(owner):
 				if d.source != (report.Source{}) {
 					p.addWarningf(d, "is retained: this run's owner did not create it")

@@ -118,7 +118,7 @@ func (r *reader) readServices(ctx context.Context, documents []Document) error {
 			match := principalPattern.FindStringSubmatch(getString(d.spec, "member"))
 			return match != nil && match[1] == project
 		})
-		live, err := t.read(ctx, r.client)
+		live, err := t.readLive(ctx, r.client)
 		if client.GetStatusCode(getCause(err)) == http.StatusForbidden && !needsNumber && (t.spec == nil || r.IsDestroy) {
 			return nil
 		}
@@ -129,7 +129,7 @@ func (r *reader) readServices(ctx context.Context, documents []Document) error {
 
 // readTarget treats the resource at resourcePath as absent if its api is disabled, and waits if that was enabled recently.
 func (r *reader) readTarget(ctx context.Context, t target, resourcePath string, api client.API) (message, error) {
-	live, err := t.read(ctx, r.client)
+	live, err := t.readLive(ctx, r.client)
 	if !client.IsServiceDisabled(getCause(err)) {
 		return live, err
 	}
@@ -143,7 +143,7 @@ func (r *reader) readTarget(ctx context.Context, t target, resourcePath string, 
 		return nil, nil
 	case services[api.GetService()] == "ENABLED" && isSameProject:
 		r.client.ExpectPropagation(api.GetService())
-		return t.read(ctx, r.client)
+		return t.readLive(ctx, r.client)
 	}
 	return nil, err
 }
@@ -151,7 +151,7 @@ func (r *reader) readTarget(ctx context.Context, t target, resourcePath string, 
 func (r *reader) readResource(ctx context.Context, d Document) error {
 	live, err := r.readTarget(ctx, resourceTarget{Document: d}, d.getPath(), d.kind.api)
 	r.withLock(func() { r.resources[d.getPath()] = live })
-	if err == nil && d.kind == recordKind && !exists(live) && !r.IsDestroy {
+	if err == nil && d.kind == recordKind && !isExisting(live) && !r.IsDestroy {
 		return recordSet{d}.checkZone(ctx, r.client)
 	}
 	return err

@@ -188,8 +188,8 @@ func (t policyTarget) getDocument() Document {
 	return Document{kind: memberKind, name: t.grants[0].Name, source: t.sources[t.grants[0].Name]}
 }
 
-// read requests version 3: an earlier version hides conditions, and writing it back would lose them.
-func (t policyTarget) read(ctx context.Context, c *client.Client) (message, error) {
+// readLive requests version 3: an earlier version hides conditions, and writing it back would lose them.
+func (t policyTarget) readLive(ctx context.Context, c *client.Client) (message, error) {
 	k, path, body := findPolicyKind(t.getPath()), t.getPath()+":getIamPolicy", message(nil)
 	if k.api == client.ResourceManager {
 		body = message{"options": message{"requestedPolicyVersion": 3}}

@@ -61,8 +61,8 @@ func collectServices(documents []Document, clusterProject string) map[string]*se
 // getProject returns the project in the resource path.
 func getProject(resourcePath string) string { return strings.Split(resourcePath, "/")[1] }
 
-// read returns the state of each service by name, and the project's number.
-func (t servicesTarget) read(ctx context.Context, c *client.Client) (message, error) {
+// readLive returns the state of each service by name, and the project's number.
+func (t servicesTarget) readLive(ctx context.Context, c *client.Client) (message, error) {
 	live := message{}
 	for batch := range slices.Chunk(t.services, maxServiceBatchSize) {
 		query := url.Values{}

@@ -53,7 +53,7 @@ func isUnfinished(hook *plan.Object) bool {
 // decideHookDeletion decides the deletion of the object that hook is after this run's write.
 func decideHookDeletion(d *Decider, hook *plan.Object) decision {
 	if hook.Live != nil && !d.isDestroyed[hook.Live.GetUID()] {
-		return d.decide(hook.LiveContent(), removal)
+		return d.decideDeletion(hook.LiveContent(), removal)
 	}
 	target := plan.NewTarget(hook.Desired.Unstructured)
 	target.IsInUse, target.IsEphemeral = kube.DeletesClaimsOnDeletion(hook.Desired.Unstructured), d.isEphemeral
@@ -82,7 +82,7 @@ func CancelUnstartedJobs(d *Decider, objects []*plan.Object) {
 		if mayHaveStarted || !d.live.IsComplete() {
 			continue
 		}
-		if result := d.decide(live, removal); result.denial == "" {
+		if result := d.decideDeletion(live, removal); result.denial == "" {
 			job.Action, job.Destroys, job.IsDeletedFirst = report.Delete, result.destroys, true
 			job.Notes = []string{"it has not started, and must not start after the rollback"}
 		}

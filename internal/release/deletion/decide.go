@@ -82,8 +82,8 @@ func (d decision) describeRetention() string {
 	return "kept: " + d.denial + "; to delete it, set allow_delete: " + d.formatPatterns()
 }
 
-// decide applies the policy to root and to everything that its deletion destroys.
-func (d *Decider) decide(root *unstructured.Unstructured, why purpose) decision {
+// decideDeletion applies the policy to root and to everything that its deletion destroys.
+func (d *Decider) decideDeletion(root *unstructured.Unstructured, why purpose) decision {
 	target := plan.NewTarget(root)
 	isProtectedItself := target.GetProtectionReason() != ""
 	target.IsEphemeral = d.isEphemeral && target.Kind != kube.Namespace.Kind || why == emptyNamespaceRemoval

@@ -73,7 +73,7 @@ func (p *pruner) deleteIfEmpty(candidate *plan.Object) {
 	}
 	switch {
 	case len(others) > 0:
-		patterns := cmp.Or(p.decider.decide(candidate.LiveContent(), removal).formatPatterns(), "Namespace/"+candidate.ID.Name)
+		patterns := cmp.Or(p.decider.decideDeletion(candidate.LiveContent(), removal).formatPatterns(), "Namespace/"+candidate.ID.Name)
 		candidate.Warnf("kept: it still holds %s; to delete it, set allow_delete: %s", report.FormatRefs(others), patterns)
 	case apierrors.IsForbidden(err):
 		candidate.Warnf("kept: it may not be empty: %v", err)

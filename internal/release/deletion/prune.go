@@ -123,7 +123,7 @@ func (p *pruner) decideCandidate(candidate *plan.Object) {
 	isRollback := p.desired.Operation == plan.Rollback
 	switch {
 	case p.desired.Forget.MatchesObject(candidate.Ref, candidate.Chart):
-		p.disown(candidate, "forget names it")
+		p.disownCandidate(candidate, "forget names it")
 	case p.live.Discovery.IsGroupUnavailable(candidate.ID.Group):
 		p.retainUnknown(candidate, "its API is down")
 	case candidate.ReadErr != nil:
@@ -134,7 +134,7 @@ func (p *pruner) decideCandidate(candidate *plan.Object) {
 	case p.isUsedAgain(candidate):
 		candidate.LeavesAtCommit = true
 	case entry.Uncommitted == plan.UncommittedAdoption && !p.isFinal():
-		p.disown(candidate, "the run that adopted it failed")
+		p.disownCandidate(candidate, "the run that adopted it failed")
 	case kube.HasKeepAnnotation(live):
 		candidate.Warnf("kept: its annotation says never to delete it")
 	case p.containsNeededObject(live):
@@ -155,8 +155,8 @@ func (p *pruner) decideCandidate(candidate *plan.Object) {
 	}
 }
 
-// disown removes the entry of candidate, and the release's label if it has that.
-func (p *pruner) disown(candidate *plan.Object, reason string) {
+// disownCandidate removes the entry of candidate, and the release's label if it has that.
+func (p *pruner) disownCandidate(candidate *plan.Object, reason string) {
 	if candidate.Live == nil || !p.live.HasOwnLabel(candidate.LiveContent()) {
 		candidate.Entry = plan.Entry{}
 		return
@@ -201,7 +201,7 @@ func (p *pruner) retainIfReferenced(candidate *plan.Object) bool {
 }
 
 func (p *pruner) applyPolicy(candidate *plan.Object, why purpose) {
-	switch result := p.decider.decide(candidate.LiveContent(), why); {
+	switch result := p.decider.decideDeletion(candidate.LiveContent(), why); {
 	case result.isUnknown:
 		p.retainUnknown(candidate, result.denial)
 	case result.denial != "" && p.isFinal():

@@ -41,7 +41,7 @@ func checkReplacement(d *Decider, object *plan.Object) {
 	if kube.IsRunToCompletion(object.ID) || object.IsHook() { // a hook's delete policy could delete it anyway
 		why = rerun
 	}
-	result := d.decide(object.LiveContent(), why)
+	result := d.decideDeletion(object.LiveContent(), why)
 	object.Destroys = result.destroys
 	reason := cmp.Or(object.ReplacementReason, "it runs again")
 	hint := "undo the change, or give the object a new name"

@@ -76,8 +76,8 @@ func (g *Graph) removeUnfollowed(optional []*plan.Step) {
 	g.Steps = slices.DeleteFunc(g.Steps, func(step *plan.Step) bool { return isRemoved[step] })
 }
 
-// join returns what a step must follow to follow both x and y.
-func join(x, y []*plan.Step) []*plan.Step {
+// joinSteps returns what a step must follow to follow both x and y.
+func joinSteps(x, y []*plan.Step) []*plan.Step {
 	joined := slices.Clone(x)
 	for _, step := range y {
 		if !slices.Contains(joined, step) {

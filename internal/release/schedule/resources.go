@@ -67,7 +67,7 @@ func insertResources(steps []*plan.Step, index int, after []*plan.Step, resource
 	inserted := newResourceSteps(after, resources, phase)
 	for _, step := range steps[index:] {
 		if len(step.After) == 0 && len(after) == 0 || slices.ContainsFunc(step.After, func(other *plan.Step) bool { return slices.Contains(after, other) }) {
-			step.After = join(step.After, inserted)
+			step.After = joinSteps(step.After, inserted)
 		}
 	}
 	return slices.Insert(slices.Clone(steps), index, inserted...)
@@ -85,7 +85,7 @@ func newResourceSteps(after []*plan.Step, resources resource.Plan, phase resourc
 		}
 		previous := after
 		for _, dependency := range step.After {
-			previous = join(previous, added[dependency])
+			previous = joinSteps(previous, added[dependency])
 		}
 		added[index] = g.Add(previous, plan.Step{Type: plan.StepReconcileResource, Changes: step.Changes, Resource: step})
 	}

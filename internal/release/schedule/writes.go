@@ -57,13 +57,13 @@ func (s *writeScheduler) addWave(batches [][]*write) {
 	}
 }
 
-// add continues the steps of group. It omits a step that has no objects.
-func (s *writeScheduler) add(group *plan.Group, step plan.Step) {
+// addStep continues the steps of group. It omits a step that has no objects.
+func (s *writeScheduler) addStep(group *plan.Group, step plan.Step) {
 	s.tails[group.Chart] = s.graph.addForObjects(s.tails[group.Chart], step)
 }
 
-func (s *writeScheduler) follow(group *plan.Group, steps []*plan.Step) {
-	s.tails[group.Chart] = join(s.tails[group.Chart], steps)
+func (s *writeScheduler) followSteps(group *plan.Group, steps []*plan.Step) {
+	s.tails[group.Chart] = joinSteps(s.tails[group.Chart], steps)
 }
 
 func (s *writeScheduler) addBarrier(group *plan.Group, step plan.Step) {
@@ -75,7 +75,7 @@ func (s *writeScheduler) addBarrier(group *plan.Group, step plan.Step) {
 		return isFirst && isAwaitable(object)
 	})
 	if len(step.Objects) > 0 {
-		s.add(group, step)
+		s.addStep(group, step)
 		s.barriers = append(s.barriers, s.tails[group.Chart]...)
 	}
 }
@@ -96,13 +96,13 @@ func (s *writeScheduler) addBarriers(batch []*write) {
 	for _, current := range batch {
 		for _, id := range current.DependsOn {
 			dependencies = append(dependencies, s.Waves.byID[id])
-			s.follow(group, s.completions[s.Waves.byID[id]])
+			s.followSteps(group, s.completions[s.Waves.byID[id]])
 		}
 		for _, chart := range current.DependsOnCharts {
 			if !isFollowed[chart] {
 				isFollowed[chart] = true
 				dependencies = append(dependencies, plan.Filter(s.Objects, func(object *plan.Object) bool { return object.Chart == chart })...)
-				s.follow(group, s.tails[chart])
+				s.followSteps(group, s.tails[chart])
 			}
 		}
 	}
@@ -112,7 +112,7 @@ func (s *writeScheduler) addBarriers(batch []*write) {
 	if followsOrdinary && hasPostWrite && (s.Wait || !group.IsChart()) {
 		s.addBarrier(group, plan.Step{Objects: collectObjects(first.previous, func(*write) bool { return true }), CanExpire: group.IsChart()})
 	}
-	s.add(group, plan.Step{Type: plan.StepWaitForJobs, Objects: collectObjects(batch, func(w *write) bool {
+	s.addStep(group, plan.Step{Type: plan.StepWaitForJobs, Objects: collectObjects(batch, func(w *write) bool {
 		isReplaced := w == s.Waves.first[w.Object] && (w.Action == report.Replace || w.Action == report.RunHook)
 		return isReplaced && w.ID.GroupKind == kube.Job && kube.IsRunning(w.LiveContent()) && !s.AllowDelete.MatchesRef(w.ID.GetRef())
 	})})
@@ -127,16 +127,16 @@ func (s *writeScheduler) addStage(batch []*write, stage plan.Stage) {
 		prerequisites = append(prerequisites, object.Prerequisites...)
 		for _, config := range object.Configs {
 			if config.IsWritten() {
-				s.follow(group, s.completions[config])
+				s.followSteps(group, s.completions[config])
 			}
 		}
 	}
 	// One wait until the CRDs are established costs less than the retries of all their instances.
-	s.add(group, plan.Step{Type: plan.StepWaitForReady, Objects: s.listDefinitions(written)})
-	s.add(group, plan.Step{Type: plan.StepDelete, Objects: plan.Filter(prerequisites, isDeleted)})
-	s.add(group, plan.Step{Type: plan.StepPatch, Objects: plan.Filter(prerequisites, isPatched)})
-	s.add(group, plan.Step{Type: plan.StepApply, Objects: written})
-	s.add(group, plan.Step{Type: plan.StepDeleteFailedPods, Objects: plan.Filter(written, func(object *plan.Object) bool {
+	s.addStep(group, plan.Step{Type: plan.StepWaitForReady, Objects: s.listDefinitions(written)})
+	s.addStep(group, plan.Step{Type: plan.StepDelete, Objects: plan.Filter(prerequisites, isDeleted)})
+	s.addStep(group, plan.Step{Type: plan.StepPatch, Objects: plan.Filter(prerequisites, isPatched)})
+	s.addStep(group, plan.Step{Type: plan.StepApply, Objects: written})
+	s.addStep(group, plan.Step{Type: plan.StepDeleteFailedPods, Objects: plan.Filter(written, func(object *plan.Object) bool {
 		return group.Operation == plan.Rollback && object.ID.GroupKind == kube.StatefulSet
 	})})
 	s.setCompletions(filterWrites(batch, func(w *write) bool { return w.Stage == stage }))
@@ -172,7 +172,7 @@ func (s *writeScheduler) addHookWaits(batch []*write) {
 		return
 	}
 	hooks := filterWrites(s.Waves.byGroup[group.Chart], func(w *write) bool { return w.position == batch[0].position && len(w.DueEvents) > 0 })
-	s.add(group, plan.Step{
+	s.addStep(group, plan.Step{
 		Type: plan.StepWaitForReady,
 		// As in Helm, a chart's hook that is neither a Job nor a Pod is complete once it exists.
 		Objects: collectObjects(hooks, func(w *write) bool { return w.wave == wave && (!group.IsChart() || kube.IsRunToCompletion(w.ID)) }),
@@ -181,8 +181,8 @@ func (s *writeScheduler) addHookWaits(batch []*write) {
 		}),
 	})
 	if s.Waves.getLastWave(hooks) == wave {
-		s.add(group, plan.Step{Type: plan.StepFinishHooks, Objects: collectObjects(hooks, func(*write) bool { return true })})
-		s.add(group, plan.Step{Type: plan.StepDeleteHooks, Objects: collectObjects(hooks, func(w *write) bool { return w.Hook.DeleteOnSuccess })})
+		s.addStep(group, plan.Step{Type: plan.StepFinishHooks, Objects: collectObjects(hooks, func(*write) bool { return true })})
+		s.addStep(group, plan.Step{Type: plan.StepDeleteHooks, Objects: collectObjects(hooks, func(w *write) bool { return w.Hook.DeleteOnSuccess })})
 	}
 	s.setCompletions(batch)
 }
