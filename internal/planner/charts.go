@@ -25,7 +25,7 @@ func (p *Planner) Render(ctx context.Context, objects []kube.Object, charts *cha
 		return plan.Desired{}, nil, err
 	}
 	renders, err := charts.Render(ctx, target)
-	desired := plan.Desired{Objects: plan.WithRole(plan.Managed, objects...)}
+	desired := plan.Desired{Objects: plan.WithRole(plan.Managed, objects...), IsStateless: target.IsStateless}
 	for _, rendered := range renders {
 		addChart(&desired, rendered, target)
 	}

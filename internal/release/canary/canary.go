@@ -25,13 +25,14 @@ type planner struct {
 	objects, checks, candidates []*plan.Object
 	byID                        map[kube.ID]*plan.Object
 	// isPlanned holds the Temporary objects of the earlier canaries.
-	isPlanned map[kube.ID]bool
+	isPlanned   map[kube.ID]bool
+	isStateless bool
 }
 
 // Plan returns a canary for each annotated Deployment among objects whose pods or configuration change, and rejects each that cannot
 // have one. temporary has the objects of all canaries. It requires the actions of objects and of the prune candidates, and the checks of SplitChecks.
 func Plan(desired plan.Desired, objects, checks, candidates []*plan.Object, live *snapshot.Snapshot) (canaries []*plan.Canary, temporary []*plan.Object) {
-	p := planner{live, objects, checks, candidates, nil, map[kube.ID]bool{}}
+	p := planner{live, objects, checks, candidates, nil, map[kube.ID]bool{}, desired.IsStateless}
 	for _, stable := range objects {
 		s, _ := parseSettings(stable.Desired) // ValidateAnnotations has reported the error
 		if s.size == 0 || stable.IsSkipped || !desired.UsesCanaries {

@@ -22,7 +22,7 @@ func (p planner) findPermanentObstacle(stable *plan.Object, s settings) string {
 	desired := stable.Desired.Unstructured
 	podSpec := kube.GetPodSpec(desired)
 	switch {
-	case p.live.Key.Name == "" && !p.live.IsOffline:
+	case p.isStateless:
 		return "the input release is not set, so nothing would record the canary of a killed run"
 	case kube.GetField[string](desired.Object, "spec.strategy.type") == "Recreate":
 		return "its strategy is Recreate, so two versions must not run at the same time"
