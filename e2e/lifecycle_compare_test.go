@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 )
 
 // installation is one release of a chart. Both tools use the same names, each in its own cluster.
@@ -93,7 +95,7 @@ func (c *lifecycleComparison) compareStep(t *testing.T, step string, i installat
 		helmOutput, helmErr = c.helm.newCommand(t.Context(), filepath.Join(toolsDir, "helm"), args...).CombinedOutput()
 	}
 	expected := c.helm.observeEffects(t)
-	if helmErr != nil && step == "second install" && !expected.hasWrites {
+	if helmErr != nil && step == "second install" && len(expected.created) == 0 {
 		t.Logf("Helm rejects a second installation: %.300s", helmOutput)
 		return
 	} else if helmErr != nil {
@@ -129,6 +131,9 @@ func (c *lifecycleComparison) listDifferences(expected, actual lifecycleEffects)
 		}
 	}
 	expectedObjects, actualObjects := c.filterObjects(expected.objects), c.filterObjects(actual.objects)
+	maps.DeleteFunc(actualObjects, func(ref string, object observedChartObject) bool { // Helm omits a CRD that a later version adds to crds/
+		return object.isUnmanagedCRD && len(c.steps) > 0 && expectedObjects[ref].content == nil
+	})
 	compareLists("objects that only one has", listMissingKeys(expectedObjects, actualObjects), nil)
 	compareLists("objects that only one has", nil, listMissingKeys(actualObjects, expectedObjects))
 	compareLists("objects that lost their UID", expected.deleted, actual.deleted)
@@ -153,7 +158,7 @@ func (c *lifecycleComparison) listDifferences(expected, actual lifecycleEffects)
 	for _, key := range slices.Sorted(slices.Values(append(listMissingKeys(actualFields, expectedFields), slices.Collect(maps.Keys(expectedFields))...))) {
 		isGenerated := c.generatedFields[key] && expectedFields[key] != "" && actualFields[key] != ""
 		if expectedFields[key] != actualFields[key] && !isGenerated {
-			differences = append(differences, fmt.Sprintf("%s: Helm %.100q, gkeup %.100q", key, expectedFields[key], actualFields[key]))
+			differences = append(differences, fmt.Sprintf("%s (-Helm +gkeup): %.1000s", key, cmp.Diff(expectedFields[key], actualFields[key])))
 		}
 	}
 	return differences

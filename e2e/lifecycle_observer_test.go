@@ -37,17 +37,15 @@ type lifecycleObserver struct {
 
 	mu           sync.Mutex
 	writtenPaths map[string]bool
-	hasWrites    bool
 	runs         []string
 }
 
 // lifecycleEffects is the state after one step, and what the step did. Lists are sorted.
 // Objects are named KIND/NAME, with the prefix NAMESPACE/ outside the namespace of the first installation.
 type lifecycleEffects struct {
-	objects   map[string]observedChartObject
-	hasWrites bool
-	// deleted are the objects, except hooks, that were deleted or replaced.
-	deleted []string
+	objects map[string]observedChartObject
+	// created are the new objects. deleted are the objects, except hooks, that were deleted or replaced.
+	created, deleted []string
 	// restarted are the workloads whose pods were all replaced. reconfigured are those that gkeup marked for a restart.
 	restarted, reconfigured []string
 	// runs are the Jobs and Pods that were created.
@@ -97,7 +95,7 @@ func (o *lifecycleObserver) recordRequest(w http.ResponseWriter, request proxy.R
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.writtenPaths[objectPath], o.hasWrites = true, true
+	o.writtenPaths[objectPath] = true
 	if match := runPathPattern.FindStringSubmatch(objectPath); match != nil && response.Code == http.StatusCreated {
 		o.runs = append(o.runs, match[1])
 	}
@@ -107,7 +105,8 @@ func (o *lifecycleObserver) recordRequest(w http.ResponseWriter, request proxy.R
 func (o *lifecycleObserver) observeEffects(t *testing.T) lifecycleEffects {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	effects := lifecycleEffects{objects: o.readObjects(t), hasWrites: o.hasWrites, runs: slices.Sorted(slices.Values(o.runs))}
+	effects := lifecycleEffects{objects: o.readObjects(t), runs: slices.Sorted(slices.Values(o.runs))}
+	effects.created = listMissingKeys(effects.objects, o.previous)
 	pods := o.readPodOwners(t)
 	for _, ref := range slices.Sorted(maps.Keys(o.previous)) {
 		previous, current := o.previous[ref], effects.objects[ref]
@@ -121,7 +120,7 @@ func (o *lifecycleObserver) observeEffects(t *testing.T) lifecycleEffects {
 			effects.restarted = append(effects.restarted, ref)
 		}
 	}
-	o.previous, o.previousPods, o.hasWrites, o.runs = effects.objects, pods, false, nil
+	o.previous, o.previousPods, o.runs = effects.objects, pods, nil
 	return effects
 }
 
@@ -206,6 +205,9 @@ func decodeRenderedObjects(t *testing.T, stream []byte) map[string]observedChart
 var serverFieldPattern = regexp.MustCompile(`^\.metadata\.(managedFields|creationTimestamp|generation|finalizers|annotations\.[\w.]+\.kubernetes\.io/)|` +
 	`\.(clusterIPs?|nodePort|healthCheckNodePort|volumeName|caBundle)\b|controller-uid$|^\.metadata\.annotations\.deprecated\.daemonset`)
 
+// trailingBlankLinePattern matches the end of a |+ block, to which Helm 4 appends a line.
+var trailingBlankLinePattern = regexp.MustCompile(`\n+$`)
+
 // flattenObjects returns each scalar of objects by "KIND/NAME PATH".
 func flattenObjects(objects map[string]observedChartObject) map[string]string {
 	fields := map[string]string{}
@@ -224,7 +226,7 @@ func flattenObjects(objects map[string]observedChartObject) map[string]string {
 			// A server-side apply by Helm cannot remove serviceAccountName, which the server restores from its alias.
 			isDefaultAccount := value == "default" && strings.Contains(fieldPath, ".spec.serviceAccount")
 			if !serverFieldPattern.MatchString(fieldPath) && !isDefaultAccount {
-				fields[ref+" "+fieldPath] = fmt.Sprint(value)
+				fields[ref+" "+fieldPath] = trailingBlankLinePattern.ReplaceAllString(fmt.Sprint(value), "\n")
 			}
 		}
 	}

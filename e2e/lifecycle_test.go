@@ -109,7 +109,7 @@ var valueChanges = []string{
 	"controller: {podAnnotations: {lifecycle: changed}}", "server: {annotations: {lifecycle: changed}}", "global: {podAnnotations: {lifecycle: changed}}",
 }
 
-// compareLifecycle runs the history through both tools. It omits a step that has no effect on chart, or that Helm rejects without a write.
+// compareLifecycle runs the history through both tools. It omits a step that has no effect on chart, or that Helm rejects before it creates an object.
 func (c *lifecycleComparison) compareLifecycle(t *testing.T, chart lifecycleChart) {
 	first := installation{name: "first", namespace: c.namespace, chart: chart.versions[0], values: []string{chart.values}}
 	installed := c.renderChart(t, first)
@@ -119,22 +119,23 @@ func (c *lifecycleComparison) compareLifecycle(t *testing.T, chart lifecycleChar
 	c.gkeup.assertNoOp(t, c.getApplyArgs(t, first)...)
 	c.compareStep(t, "same again", first, nil, nil)
 
-	upgradeCount := 0
-	for _, change := range valueChanges {
+	upgradeIfChanged := func(step string, next installation) bool {
+		rendered := c.renderChart(t, next)
+		if rendered == nil || maps.Equal(rendered, installed) {
+			return false
+		}
+		first, installed = next, rendered
+		c.compareUpgrade(t, step, first)
+		return true
+	}
+	hasChangedValue := slices.ContainsFunc(valueChanges, func(change string) bool {
 		changed := first
 		changed.values = []string{chart.values, change}
-		if rendered := c.renderChart(t, changed); rendered != nil && !maps.Equal(rendered, installed) {
-			first, upgradeCount = changed, upgradeCount+1
-			c.compareUpgrade(t, "changed value", first)
-			break
-		}
-	}
-	if len(chart.versions) > 1 {
-		first.chart, upgradeCount = chart.versions[len(chart.versions)-1], upgradeCount+1
-		c.renderChart(t, first)
-		c.compareUpgrade(t, "later version", first)
-	}
-	if upgradeCount > 0 {
+		return upgradeIfChanged("changed value", changed)
+	})
+	later := first
+	later.chart = chart.versions[len(chart.versions)-1]
+	if hasLaterVersion := upgradeIfChanged("later version", later); hasChangedValue || hasLaterVersion {
 		c.isRolledBack = true
 		c.compareStep(t, "rollback", first, []string{"rollback", first.name, "--wait"}, []string{"rollback"})
 	}
