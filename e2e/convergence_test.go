@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
@@ -45,11 +44,7 @@ func TestPropertyResultIsIndependentOfHistory(t *testing.T) {
 	config := *setup.getControlPlane(t).Admin
 	config.QPS = -1
 	var caseCount, startedCount atomic.Int64
-	seed := uint64(3662511690) // make test is reproducible; make chaos searches for new cases
-	if isFullRun || os.Getenv("GKEUP_CHAOS_SEED") != "" {
-		seed = getSeed(t)
-	}
-	runSeededCases(t, seed, batchCount, 2, func(t *testing.T, random *rand.Rand) {
+	runPropertyCases(t, batchCount, 2, func(t *testing.T, random *rand.Rand) {
 		batch := &convergenceBatch{testEnvironment: newSharedEnvironment(t), client: must(dynamic.NewForConfig(&config))(t)}
 		for i := range casesPerTemplate * len(templates) {
 			batch.cases = append(batch.cases, newConvergenceCase(t, random, templates[i%len(templates)], fmt.Sprintf("%s-%03d", batch.user.Owner, i)))

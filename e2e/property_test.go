@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -22,16 +23,11 @@ func getCaseCount(defaultCount, fullCount int) int {
 	return defaultCount
 }
 
-// getSeed returns GKEUP_CHAOS_SEED, or a random seed if it is unset, and logs the value.
-func getSeed(t testing.TB) uint64 {
+// getSeed returns GKEUP_CHAOS_SEED, and logs it. If that is unset, make test is reproducible, and make chaos searches for new cases.
+func getSeed(t *testing.T) uint64 {
 	t.Helper()
-	seed := uint64(rand.Uint32())
-	if value := os.Getenv("GKEUP_CHAOS_SEED"); value != "" {
-		var err error
-		if seed, err = strconv.ParseUint(value, 10, 64); err != nil {
-			t.Fatalf("parse GKEUP_CHAOS_SEED: %v", err)
-		}
-	}
+	defaultSeed := getCaseCount(1, int(rand.Int32()))
+	seed := must(strconv.ParseUint(cmp.Or(os.Getenv("GKEUP_CHAOS_SEED"), strconv.Itoa(defaultSeed)), 10, 64))(t)
 	t.Logf("GKEUP_CHAOS_SEED=%d", seed)
 	return seed
 }
@@ -40,11 +36,7 @@ func getSeed(t testing.TB) uint64 {
 // Each case has its own random source, so the seed and the subtest's name reproduce it.
 func runPropertyCases(t *testing.T, caseCount, concurrency int, check func(t *testing.T, random *rand.Rand)) {
 	t.Helper()
-	runSeededCases(t, getSeed(t), caseCount, concurrency, check)
-}
-
-func runSeededCases(t *testing.T, seed uint64, caseCount, concurrency int, check func(t *testing.T, random *rand.Rand)) {
-	cases := map[string]func(*testing.T){}
+	seed, cases := getSeed(t), map[string]func(*testing.T){}
 	for index := range caseCount {
 		cases[fmt.Sprintf("case-%03d", index)] = func(t *testing.T) { check(t, rand.New(rand.NewPCG(seed, uint64(index)))) }
 	}

@@ -209,15 +209,14 @@ func checkEditHistory(t *testing.T, random *rand.Rand, counts *editCounts) {
 // TestPropertyGeneratedValuesStayInTheirFields takes its seed from GKEUP_CHAOS_SEED, and runs more cases if GKEUP_CHAOS is "full".
 func TestPropertyGeneratedValuesStayInTheirFields(t *testing.T) {
 	t.Parallel()
-	seed, err := strconv.ParseUint(os.Getenv("GKEUP_CHAOS_SEED"), 10, 64)
-	if err != nil {
-		seed = uint64(rand.Uint32())
+	seed, caseCount, counts := uint64(1), uint64(12), &editCounts{byName: map[string]int{}}
+	if os.Getenv("GKEUP_CHAOS") == "full" {
+		seed, caseCount = uint64(rand.Uint32()), 300
+	}
+	if given, err := strconv.ParseUint(os.Getenv("GKEUP_CHAOS_SEED"), 10, 64); err == nil {
+		seed = given
 	}
 	t.Logf("GKEUP_CHAOS_SEED=%d", seed)
-	caseCount, counts := uint64(12), &editCounts{byName: map[string]int{}}
-	if os.Getenv("GKEUP_CHAOS") == "full" {
-		caseCount = 300
-	}
 	for index := range caseCount {
 		checkEditHistory(t, rand.New(rand.NewPCG(seed, index)), counts)
 	}
