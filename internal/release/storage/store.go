@@ -1,6 +1,6 @@
 // Package storage reads and writes the state that a release keeps in its namespace:
 // the record, a ConfigMap with the inventory, the expiry and the history; the content
-// of each revision, in Secrets; and the lock, a Lease. docs/history.md specifies the format.
+// of each revision, in Secrets; and the lock, a Lease. docs/storage.md specifies the format.
 package storage
 
 import (
