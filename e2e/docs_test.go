@@ -97,7 +97,7 @@ func listFiles(t *testing.T, directory, extension string) (paths []string) {
 func TestDocs_KeepSettingsOfExternalServices(t *testing.T) {
 	t.Parallel()
 	assertContains(t, readFile(t, filepath.Join(repoDir, "docs", "history.md")), "\nconcurrency: rollback ")
-	assertContains(t, readFile(t, filepath.Join(repoDir, "docs", "cluster.md")),
+	assertContains(t, readFile(t, filepath.Join(repoDir, "docs", "authentication.md")),
 		"disks | Also `roles/container.developer` |", "`roles/container.admin` if they include RBAC objects or webhook configurations")
 	workflow := readFile(t, filepath.Join(repoDir, ".github", "workflows", "release.yml"))
 	guarded := regexp.MustCompile(`uses: actions/attest@\S+\s+if: \$\{\{ !github.event.repository.private \}\}`).FindAllString(workflow, -1)

@@ -13,7 +13,7 @@ import (
 	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
-var shouldUpdate = flag.Bool("update", false, "rewrite the generated table in the docs")
+var shouldUpdate = flag.Bool("update", false, "write docs/cluster-fields.md")
 
 // listLeafPaths returns the path of every settable scalar, list and map below parent.
 func listLeafPaths(parent schema.Field, path string) []string {
@@ -112,47 +112,85 @@ func TestTables_ReferToExistingFields(t *testing.T) {
 	}
 }
 
-// formatMarkdown returns the documentation table. A message whose fields all have the same cells gets one row.
-func (table *fieldTable) formatMarkdown() string {
-	paths := table.listOwnLeafPaths()
-	formatCells := func(leaf string) string {
-		routePath, route := table.findRoute(leaf)
-		if routePath == "" {
-			return "**never** | "
-		}
-		if slices.Contains(autopilotImmutablePaths, leaf) {
-			return fmt.Sprintf("`%s`; **never** on Autopilot | ", route.method)
-		}
-		noteReplacer := strings.NewReplacer(nodeRecreationNote, "recreates nodes", controlPlaneRestartNote, "may restart the control plane")
-		return fmt.Sprintf("`%s` | %s", route.method, noteReplacer.Replace(strings.Join(table.getSideEffectNotes(leaf), ", ")))
+// The headings under which docs/cluster-fields.md lists the fields, in their order on the page.
+const (
+	immutableHeading           = "Immutable"
+	autopilotImmutableHeading  = "Immutable on Autopilot"
+	nodeRecreationHeading      = "Recreates nodes"
+	controlPlaneRestartHeading = "May restart the control plane"
+	otherFieldsHeading         = "Other fields"
+)
+
+// listHeadings returns the headings that apply to a change of the field leaf.
+func (table *fieldTable) listHeadings(leaf string) (headings []string) {
+	if routePath, _ := table.findRoute(leaf); routePath == "" {
+		return []string{immutableHeading}
 	}
-	rows := []string{"| Field | Changed by | Side effect |", "|---|---|---|"}
-	for _, leaf := range paths {
-		path := leaf
-		for ancestor := schema.GetParentPath(path); ancestor != "" && !slices.ContainsFunc(paths, func(other string) bool {
-			return strings.HasPrefix(other, ancestor+".") && formatCells(other) != formatCells(leaf)
-		}); ancestor = schema.GetParentPath(ancestor) {
-			path = ancestor
-		}
-		rows = append(rows, fmt.Sprintf("| `%s` | %s |", path, formatCells(leaf)))
+	if slices.Contains(autopilotImmutablePaths, leaf) {
+		return []string{autopilotImmutableHeading}
 	}
-	return strings.ReplaceAll(strings.Join(slices.Compact(rows), "\n"), "  |", " |")
+	headingsByNote := map[string]string{nodeRecreationNote: nodeRecreationHeading, controlPlaneRestartNote: controlPlaneRestartHeading}
+	for _, note := range table.getSideEffectNotes(leaf) {
+		headings = append(headings, headingsByNote[note])
+	}
+	if len(headings) == 0 {
+		return []string{otherFieldsHeading}
+	}
+	return headings
 }
 
-func TestDocs_FieldTables(t *testing.T) {
-	const file, marker = "../../../docs/cluster.md", "<!-- The rest of this page is written by go generate. -->\n"
-	page, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
+// listPathsWithHeading returns the fields that have heading. A message stands for its fields if all of them have it.
+func (table *fieldTable) listPathsWithHeading(heading string) (paths []string) {
+	var matchingLeaves, otherLeaves []string
+	for _, leaf := range table.listOwnLeafPaths() {
+		if slices.Contains(table.listHeadings(leaf), heading) {
+			matchingLeaves = append(matchingLeaves, leaf)
+		} else {
+			otherLeaves = append(otherLeaves, leaf)
+		}
 	}
-	prose, _, _ := strings.Cut(string(page), marker)
-	expected := prose + marker + "\n### Fields of the cluster\n\n" + getClusterTable().formatMarkdown() + "\n\n### Fields of a node pool\n\n" + getPoolTable().formatMarkdown() + "\n"
-	switch {
-	case *shouldUpdate:
+	hasOtherLeaf := func(parent string) bool {
+		return slices.ContainsFunc(otherLeaves, func(leaf string) bool { return strings.HasPrefix(leaf, parent+".") })
+	}
+	for _, path := range matchingLeaves {
+		for parent := schema.GetParentPath(path); parent != "" && !hasOtherLeaf(parent); parent = schema.GetParentPath(parent) {
+			path = parent
+		}
+		paths = append(paths, path)
+	}
+	return slices.Compact(paths)
+}
+
+// formatMarkdown returns one section for each heading that has fields.
+func (table *fieldTable) formatMarkdown() string {
+	var sections strings.Builder
+	for _, heading := range []string{immutableHeading, autopilotImmutableHeading, nodeRecreationHeading, controlPlaneRestartHeading, otherFieldsHeading} {
+		if paths := table.listPathsWithHeading(heading); len(paths) > 0 {
+			fmt.Fprintf(&sections, "\n### %s\n\n```text\n%s\n```\n", heading, strings.Join(paths, "\n"))
+		}
+	}
+	return sections.String()
+}
+
+const fieldPageHeader = `<!-- Generated from internal/gke/spec/routes.go by go generate. Do not edit. -->
+# Cluster fields
+
+What a change to each field of the [Cluster document](cluster.md) does. A field changes in place unless it is immutable.
+`
+
+func TestDocs_FieldTables(t *testing.T) {
+	const file = "../../../docs/cluster-fields.md"
+	expected := fieldPageHeader + "\n## The cluster\n" + getClusterTable().formatMarkdown() + "\n## A node pool\n" + getPoolTable().formatMarkdown()
+	if *shouldUpdate {
 		if err := os.WriteFile(file, []byte(expected), 0o644); err != nil {
 			t.Fatal(err)
 		}
-	case string(page) != expected:
+	}
+	actual, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if string(actual) != expected {
 		t.Errorf("%s is stale: run go generate ./internal/gke/...", file)
 	}
 }
