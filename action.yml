@@ -28,7 +28,7 @@ inputs:
   vars_file:
     description: "Files of variables in dotenv format. `vars` and `secrets` override them. A list."
   secrets:
-    description: "Secret values for `${NAME}`, which are never printed: the `NAME` of an environment variable, or `NAME=projects/PROJECT[/locations/LOCATION]/secrets/SECRET[/versions/VERSION]` for Secret Manager. A list."
+    description: "Masked values for `${NAME}`: the `NAME` of an environment variable, or `NAME=projects/PROJECT/secrets/SECRET` for Secret Manager. A list."
   project_id:
     description: "The Google Cloud project. Default: that of the Cluster document or of the credentials."
   location:
@@ -52,7 +52,7 @@ inputs:
     description: "Wait until the workloads are ready and have their addresses."
     default: "true"
   stabilization_period:
-    description: "How long a newly started container with no readiness or startup probe must run without an exit. `minReadySeconds` overrides it; `0s` disables it."
+    description: "How long a new container with no readiness or startup probe must run without an exit. `0s` disables it."
     default: "10s"
   timeout:
     description: "The timeout for each wait on Kubernetes."
@@ -75,7 +75,7 @@ inputs:
   allow_delete:
     description: "Protected objects that may be deleted or replaced, as `[NAMESPACE/]Kind/NAME` with wildcards. A cluster needs its exact name. A list."
   adopt:
-    description: "Take ownership of objects that belong to another release."
+    description: "Take ownership of objects that belong to another release or deployment tool."
     default: "false"
   revert_edits:
     description: "Remove fields that were added by manual edits."

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"text/template"
@@ -15,7 +16,7 @@ import (
 var update = flag.Bool("update", false, "write action.yml and docs/inputs.md")
 
 // templateEntry is the template data for an input or an output.
-type templateEntry struct{ Name, Flag, Default, Commands, Help string }
+type templateEntry struct{ Name, FlagNote, Default, Commands, Help string }
 
 // fixedOutputs lists the outputs with fixed names.
 var fixedOutputs = []templateEntry{
@@ -33,22 +34,29 @@ var fixedOutputs = []templateEntry{
 	{Name: "result", Help: "In a job, the path of a file with the run's JSON result."},
 }
 
+// formatCommands lists names, or the other commands if there are at most two of those.
+func formatCommands(names []string) string {
+	otherNames := slices.DeleteFunc(listCommandNames(), func(name string) bool { return slices.Contains(names, name) })
+	switch len(otherNames) {
+	case 0:
+		return "all"
+	case 1, 2:
+		return "all except " + strings.Join(otherNames, ", ")
+	}
+	return strings.Join(names, ", ")
+}
+
 func listInputEntries() (inputs []templateEntry) {
 	for _, in := range new(invocation).listInputs() {
-		e := templateEntry{Name: in.name, Default: in.defaultValue, Help: in.help, Commands: strings.ReplaceAll(in.commands, " ", ", ")}
-		if in.commands == allCommands {
-			e.Commands = "all"
-		}
+		e := templateEntry{Name: in.name, Default: in.defaultValue, Help: in.help, Commands: formatCommands(strings.Fields(in.commands))}
 		if in.isList {
 			e.Help += " A list."
 		}
 		switch {
 		case in.isActionOnly:
-			e.Flag = "none"
+			e.FlagNote = " (no flag)"
 		case in.shorthand != "":
-			e.Flag = fmt.Sprintf("`-%s`, `--%s`", in.shorthand, in.getFlagName())
-		default:
-			e.Flag = fmt.Sprintf("`--%s`", in.getFlagName())
+			e.FlagNote = fmt.Sprintf(" (`-%s`)", in.shorthand)
 		}
 		inputs = append(inputs, e)
 	}
