@@ -48,7 +48,7 @@ type Diagnosis struct {
 	ExitCount, StartCount int
 	// StabilizationPeriod is how long the object must stay ready, given its containers' earlier exits.
 	StabilizationPeriod time.Duration
-	// PriorRunTime is a lower bound of how long each container with no probe had been running when the object became ready.
+	// PriorRunTime is a lower bound of how long each container with no conclusive probe had been running when the object became ready.
 	PriorRunTime time.Duration
 	// TerminatingPodCount is the number of pods of old revisions that are still shutting down.
 	TerminatingPodCount int

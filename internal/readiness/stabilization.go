@@ -9,7 +9,7 @@ import (
 )
 
 // A status of Ready is insufficient in three cases, in which the object stays pending until an inspection confirms it:
-// a container with no probe is Ready between its crashes, a workload's status omits terminating pods,
+// a container with no conclusive probe is Ready between its crashes, a workload's status omits terminating pods,
 // and a load balancer keeps its address when its controller rejects an update.
 
 // minRestartDelay is the kubelet's polling interval: no container restarts sooner after a write.
@@ -24,7 +24,7 @@ func (w *waiter) needsInspection(t *trackedObject) bool {
 	return canBeRejected || w.WaitForTermination && canHaveOldPods || t.hasUnprobedContainer() && (canHaveCrashed || w.getStabilizationPeriod(t) > 0)
 }
 
-// getStabilizationPeriod returns how long the containers of t that have no probe must run. It is 0 if none can be new.
+// getStabilizationPeriod returns how long the containers of t that have no conclusive probe must run. It is 0 if none can be new.
 func (w *waiter) getStabilizationPeriod(t *trackedObject) time.Duration {
 	canBeNew := t.wasInProgress || t.isUnverified && w.IsLastRunUnverified
 	if !canBeNew || !t.hasUnprobedContainer() || kube.GetField[int64](t.Unstructured.Object, "spec.minReadySeconds") > 0 {
@@ -59,7 +59,7 @@ func (w *waiter) getConfirmationTime() (latest time.Time) {
 	return latest
 }
 
-// hasUnprobedContainer reports whether a long-running workload has pods, with a container that has no readiness or startup probe.
+// hasUnprobedContainer reports whether a long-running workload has pods, with a container that diagnostics.ListUnprobedContainers returns.
 func (t *trackedObject) hasUnprobedContainer() bool {
 	hasPods := getDesiredReplicas(t.Unstructured) > 0 || kube.GetField[int64](t.Unstructured.Object, "status.desiredNumberScheduled") > 0 || kube.GetGroupKind(t.Unstructured) == kube.Pod
 	return hasPods && t.isLongRunning() && len(diagnostics.ListUnprobedContainers(kube.GetPodSpec(t.Unstructured))) > 0

@@ -132,7 +132,7 @@ func (t *trackedObject) formatMessage() string {
 	case kube.IsLoadBalancer(t.Unstructured):
 		message = "waiting for its controller"
 	default:
-		message = "waiting for the stabilization period of a container that has no probe"
+		message = "waiting for the stabilization period of its containers"
 	}
 	return strings.Trim(message+": "+t.diagnosis.Message, ": ")
 }

@@ -25,7 +25,7 @@ type Options struct {
 	// CanAddNodes is false only if no autoscaler can add a node for a pending pod.
 	CanAddNodes bool
 	CloudInfo   diagnostics.CloudInfo
-	// StabilizationPeriod is how long a new container with no probe must run without an exit.
+	// StabilizationPeriod is how long a new container with no conclusive probe must run without an exit.
 	StabilizationPeriod time.Duration
 	// WaitForTermination also waits until the pods of old revisions have stopped, as dependents and prune require.
 	WaitForTermination bool
