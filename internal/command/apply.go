@@ -72,10 +72,9 @@ func (a *application) buildPlan(ctx context.Context, previous execute.Result) (p
 			return p, err
 		}
 	}
-	isPreliminary := a.isClusterPending && len(a.clusterPlan.Changes) == 0 && !a.DryRun
 	switch {
-	case isPreliminary:
-		p.Plan = &plan.Plan{}
+	case a.isPreview() && len(a.clusterPlan.Changes) == 0:
+		return proposal{Plan: &plan.Plan{Cluster: a.clusterPlan, Steps: schedule.ReconcileCluster(a.clusterPlan, nil)}, isPreliminary: true}, nil
 	case a.input.hasWorkloads():
 		p, err = a.planWorkloads(ctx)
 	default:
@@ -89,9 +88,6 @@ func (a *application) buildPlan(ctx context.Context, previous execute.Result) (p
 	}
 	if a.isClusterPending {
 		p.Steps = schedule.ReconcileCluster(a.clusterPlan, p.Steps)
-	}
-	if isPreliminary {
-		return p, err
 	}
 	return p, errors.Join(err, a.addResourceSteps(ctx, p.Plan))
 }

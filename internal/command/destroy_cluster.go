@@ -49,7 +49,7 @@ func (d destruction) destroyCluster(ctx context.Context, connectErr error) error
 		deletion := schedule.ClusterDeletion{
 			Ref: d.name.GetRef(), IsUnreachable: connectErr != nil, IsForced: isEphemeral(d.cluster.GetExpiry()) || d.cluster.IsFailed(),
 		}
-		p, err := &plan.Plan{}, connectErr
+		p, err := plan.NewDeletion(), connectErr
 		if err == nil {
 			p, deletion.Cleanup, err = d.planCleanup(ctx)
 		}
@@ -68,7 +68,7 @@ func (d destruction) destroyCluster(ctx context.Context, connectErr error) error
 func (d destruction) planCleanup(ctx context.Context) (*plan.Plan, []report.Change, error) {
 	p, planErr := d.planRelease(ctx, execute.Result{})
 	if planErr != nil {
-		p = &plan.Plan{}
+		p = plan.NewDeletion()
 	}
 	resources, err := drain.ListCloudResources(ctx, d.store.Client())
 	isListed := map[report.Ref]bool{}

@@ -35,5 +35,5 @@ func planManifests(ctx context.Context, s session, p *planner.Planner, in input)
 	}
 	desired.UsesCanaries = s.Canary
 	built, err := p.Plan(ctx, desired, in.digests.SetImages)
-	return proposal{built, renders}, err
+	return proposal{Plan: built, renders: renders}, err
 }

@@ -148,7 +148,7 @@ func (d destruction) addResourceDeletions(ctx context.Context, p *plan.Plan, del
 // destroyResources deletes the resources of a target whose cluster is absent.
 func (d destruction) destroyResources(ctx context.Context) error {
 	_, err := d.executePlans(ctx, approval{confirm: d.ConfirmPlan}, func(ctx context.Context, _ execute.Result) (proposal, error) {
-		p := &plan.Plan{}
+		p := plan.NewDeletion()
 		return proposal{Plan: p}, d.addResourceDeletions(ctx, p, true)
 	})
 	return err

@@ -34,6 +34,8 @@ type run struct {
 type proposal struct {
 	*plan.Plan
 	renders []*chart.Rendered
+	// isPreliminary marks a plan that changes nothing, and only precedes the one that plan_digest applies to.
+	isPreliminary bool
 }
 
 // planFunc builds a plan. previous is zero, or the result of the plan that has asked for a new one.
@@ -62,7 +64,7 @@ func (r *run) executePlans(ctx context.Context, approval approval, buildPlan pla
 		if err != nil || result.Replan == nil {
 			return result, err
 		}
-		if result.Replan.Type == plan.StepReplan && len(p.ListChanges()) > 0 { // the next plan is the rest of the approved one
+		if result.Replan.Type == plan.StepReplan && !p.isPreliminary { // the next plan is the rest of the approved one
 			approval.digest = ""
 		}
 	}
@@ -70,14 +72,12 @@ func (r *run) executePlans(ctx context.Context, approval approval, buildPlan pla
 
 // reviewPlan shows what is new in p, and returns an error unless it has approval.
 func (r *run) reviewPlan(ctx context.Context, p proposal, approval approval) error {
-	changes := p.ListChanges()
-	isPreliminary := len(changes) == 0 && p.HasStep(plan.StepReplan)
-	if approval.digest != "" && !isPreliminary {
+	if approval.digest != "" && !p.isPreliminary {
 		if err := r.checkDigest(ctx, p, approval.digest); err != nil {
 			return err
 		}
 	}
-	changes = slices.DeleteFunc(changes, func(change report.Change) bool {
+	changes := slices.DeleteFunc(p.ListChanges(), func(change report.Change) bool {
 		firstPlan, _ := r.shown.LoadOrStore(fmt.Sprint(change.Action, " ", change.Ref, " ", change.Source), p.Plan)
 		return firstPlan != p.Plan
 	})
@@ -117,7 +117,7 @@ func (r *run) computeDigest(ctx context.Context, p proposal) (string, error) {
 func (r *run) publishPlan(ctx context.Context, p proposal, planErr error) error {
 	r.reporter.RecordPlannedChanges(p.ListChanges()...)
 	r.logMessages(p.Plan)
-	if !p.HasStep(plan.StepWaitForOutputs) { // a deletion has no outputs
+	if p.IsDeletion() { // it has no outputs
 		return planErr
 	}
 	if r.store != nil {
@@ -180,8 +180,7 @@ func (r *run) newExecutor() execute.Executor {
 	}
 	executor.Cluster.Cluster = r.cluster
 	if r.store != nil {
-		current := r.store.History().GetCurrent()
-		executor.Readiness.IsLastRunUnverified = current.Number > 0 && !current.IsSuccessful()
+		executor.Readiness.IsLastRunUnverified = r.store.History().IsLastRunUnsuccessful()
 	}
 	return executor
 }

@@ -79,7 +79,7 @@ func finishRun(ctx context.Context, x *execution, isSuccessful bool) {
 		return
 	}
 	x.Store.FailRevision(ctx)
-	if !x.plan.HasStep(plan.StepWaitForOutputs) {
+	if x.plan.IsDeletion() {
 		return
 	}
 	if x.outputSources == nil {

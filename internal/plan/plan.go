@@ -15,7 +15,7 @@ type Plan struct {
 	// Cluster is nil unless the manifests have a Cluster document.
 	Cluster *gke.Plan
 
-	// Desired has the final image references. It is zero for a run with no workloads.
+	// Desired has the final image references. It has no objects in a run with no workloads.
 	Desired Desired
 	// Objects are the desired objects in the order of their writes, and then the others in the order of their deletions.
 	Objects []*Object
@@ -24,6 +24,12 @@ type Plan struct {
 	// Messages are logged with the plan. They include the Warnings of Objects.
 	Messages []report.LogEntry
 }
+
+// NewDeletion returns a plan that deploys nothing, and has no steps yet.
+func NewDeletion() *Plan { return &Plan{Desired: Desired{Operation: Delete}} }
+
+// IsDeletion reports whether the plan deploys nothing.
+func (p *Plan) IsDeletion() bool { return p.Desired.Operation == Delete }
 
 // ListChanges returns the planned changes. The deletions of steps, such as that of a node pool, come last.
 func (p *Plan) ListChanges() []report.Change {

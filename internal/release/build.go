@@ -113,11 +113,11 @@ func addSteps(p *plan.Plan, r schedule.Release, isChartStateChanged bool) {
 		p.Objects = append(p.Objects, plan.Filter(object.Prerequisites, func(claim *plan.Object) bool { return claim.Patch != nil })...)
 	}
 	p.Objects = slices.Concat(p.Objects, r.Candidates, r.HelmRevisions)
-	isNamed, current := r.Live.Key.Name != "", r.Live.History.GetCurrent()
+	isNamed := r.Live.Key.Name != ""
 	isRecordOutdated, isDesiredChanged := compareRecords(p, r.Live)
 	r.HasChanges = len(p.ListChanges())+len(r.DeferredNamespaces) > 0
 	r.HasWrites = r.HasChanges || r.InitialStates != nil || r.FinalStates != nil
-	if p.Desired.Operation == plan.Delete {
+	if p.IsDeletion() {
 		r.HasWrites = r.HasWrites || r.RetainsDeletable && isNamed && isRecordOutdated || !r.RetainsDeletable && r.Live.HasStoredObjects
 		p.Steps = schedule.Destroy(r)
 		return
@@ -125,9 +125,8 @@ func addSteps(p *plan.Plan, r schedule.Release, isChartStateChanged bool) {
 	r.HasWrites = r.HasWrites || isNamed && isRecordOutdated
 	// A rollback with no RollbackOf only undoes the writes of a failed run, so its Desired is partial.
 	isStorable := isNamed && (p.Desired.Operation != plan.Rollback || p.Desired.RollbackOf != 0)
-	followsFailure := current.Number > 0 && !current.IsSuccessful()
 	r.BeginsRevision = isStorable && (r.HasChanges || isDesiredChanged || isChartStateChanged)
-	r.StoresRevision = r.BeginsRevision || isStorable && followsFailure
+	r.StoresRevision = r.BeginsRevision || isStorable && r.Live.History.IsLastRunUnsuccessful()
 	r.StoresAdoption = isStorable && p.Desired.BeforeAdoption != nil
 	p.Steps = schedule.Deploy(r)
 }

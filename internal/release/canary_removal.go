@@ -16,7 +16,8 @@ func BuildCanaryRemoval(live *snapshot.Snapshot, options Options) *plan.Plan {
 	leftovers := plan.Filter(deletion.ListCandidates(nil, nil, live), func(candidate *plan.Object) bool { return candidate.Recorded.IsCanary })
 	leftovers = deletion.Prune(deletion.NewDecider(nil, live, options.AllowDelete, false), plan.Desired{}, nil, leftovers).Candidates
 	canary.DeleteLeftoversFirst(leftovers)
-	p := &plan.Plan{Objects: leftovers, Record: live.Record, Messages: listWarnings(leftovers)}
+	p := plan.NewDeletion()
+	p.Objects, p.Record, p.Messages = leftovers, live.Record, listWarnings(leftovers)
 	p.Record.Entries = slices.Clip(slices.DeleteFunc(slices.Clone(live.Record.Entries), func(entry plan.Entry) bool { return entry.IsCanary }))
 	var g schedule.Graph
 	g.Append(plan.Step{Type: plan.StepLock})

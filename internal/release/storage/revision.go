@@ -95,6 +95,9 @@ func (h History) GetCurrent() Revision {
 	return h.findNewest(func(Revision) bool { return true })
 }
 
+// IsLastRunUnsuccessful reports whether there is a current revision, and it has failed or is pending.
+func (h History) IsLastRunUnsuccessful() bool { return len(h) > 0 && !h.GetCurrent().IsSuccessful() }
+
 // GetDeployed returns the newest successful revision, or the zero Revision.
 func (h History) GetDeployed() Revision { return h.findNewest(Revision.IsSuccessful) }
 
