@@ -23,7 +23,7 @@ linters:
       forbid:
         - pattern: ^kube\.Client\.((Apply|Create|Update|Patch|Delete)Object|DeleteAnd\w+|EvictPod)$
           msg: &write a write must be a step of the plan; see docs/architecture.md
-        - pattern: ^storage\.Store\.(AcquireLock|WriteRecord|Commit|(Begin|Store|Fail)Revision|WriteChartStates|Delete\w+)$
+        - pattern: ^storage\.(Store\.(AcquireLock|WriteRecord|WriteChartStates|Delete\w+)|NewRevisionWriter)$
           msg: *write
         - pattern: ^gke\.Client\.(ApplyPlan|StopAutoscaling|Delete\w+)$
           msg: *write

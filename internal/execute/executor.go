@@ -82,8 +82,10 @@ func (r Result) collectLive(matches func(*plan.Object) bool) (objects []*kube.Li
 // execution is the state of one call of Execute.
 type execution struct {
 	Executor
-	plan   *plan.Plan
-	client *kube.Client
+	plan *plan.Plan
+	// client and revisions are nil if Store is.
+	client    *kube.Client
+	revisions *storage.RevisionWriter
 	// abortCtx also ends when another step fails. Waits use it; a write is never interrupted for that.
 	abortCtx context.Context
 
@@ -153,7 +155,7 @@ var handlers = map[plan.StepType]func(context.Context, stepRun) error{
 	plan.StepLock:             acquireLock,
 	plan.StepStoreAdoption:    storeAdoption,
 	plan.StepBeginRevision:    beginRevision,
-	plan.StepStoreRevision:    func(ctx context.Context, r stepRun) error { r.Store.StoreRevision(ctx); return nil },
+	plan.StepStoreRevision:    func(ctx context.Context, r stepRun) error { r.revisions.StoreRevision(ctx); return nil },
 	plan.StepWriteChartStates: writeChartStates,
 	plan.StepWriteRecord:      writeRecord,
 	plan.StepCommit:           commitRecord,
@@ -168,7 +170,7 @@ func (e Executor) Execute(ctx context.Context, p *plan.Plan) (Result, error) {
 	defer abort(nil)
 	x := &execution{Executor: e, plan: p, abortCtx: abortCtx, result: Result{Plan: p, States: p.NewStates()}, pending: map[*plan.Step][]report.Pending{}}
 	if e.Store != nil {
-		x.client = e.Store.Client()
+		x.client, x.revisions = e.Store.Client(), storage.NewRevisionWriter(e.Store)
 	}
 	errs, done := make([]error, len(p.Steps)), map[*plan.Step]chan struct{}{}
 	for _, step := range p.Steps {

@@ -42,7 +42,7 @@ func acquireLock(ctx context.Context, r stepRun) error {
 }
 
 func beginRevision(_ context.Context, r stepRun) error {
-	r.Store.BeginRevision(r.newDraft(r.plan.Desired, report.SummarizeChanges(r.plan.ListChanges())))
+	r.revisions.BeginRevision(r.newDraft(r.plan.Desired, report.SummarizeChanges(r.plan.ListChanges())))
 	return nil
 }
 
@@ -51,12 +51,12 @@ func (e Executor) newDraft(desired plan.Desired, summary string) storage.Draft {
 }
 
 func storeAdoption(ctx context.Context, r stepRun) error {
-	r.Store.BeginRevision(r.newDraft(*r.plan.Desired.BeforeAdoption, "as Helm had deployed it"))
+	r.revisions.BeginRevision(r.newDraft(*r.plan.Desired.BeforeAdoption, "as Helm had deployed it"))
 	if err := writeRecord(ctx, r); err != nil {
 		return err
 	}
-	r.Store.StoreRevision(ctx)
-	return r.Store.Commit(ctx, r.plan.BuildRecord(r.copyResult().States))
+	r.revisions.StoreRevision(ctx)
+	return r.revisions.Commit(ctx, r.plan.BuildRecord(r.copyResult().States))
 }
 
 func writeChartStates(ctx context.Context, r stepRun) error {
@@ -70,7 +70,7 @@ func writeRecord(ctx context.Context, r stepRun) error {
 }
 
 func commitRecord(ctx context.Context, r stepRun) error {
-	return r.Store.Commit(ctx, r.plan.BuildCommittedRecord(r.copyResult().States))
+	return r.revisions.Commit(ctx, r.plan.BuildCommittedRecord(r.copyResult().States))
 }
 
 // finishRun ends a revision that no step has committed, and sets the outputs of a plan that deploys something.
@@ -78,7 +78,7 @@ func finishRun(ctx context.Context, x *execution, isSuccessful bool) {
 	if x.Store == nil || x.result.Replan != nil {
 		return
 	}
-	x.Store.FailRevision(ctx)
+	x.revisions.FailRevision(ctx)
 	if x.plan.IsDeletion() {
 		return
 	}

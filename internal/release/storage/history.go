@@ -17,6 +17,15 @@ import (
 // failureWriteTimeout limits the time that a failed run spends on storing its revision.
 const failureWriteTimeout = 10 * time.Second
 
+// RevisionWriter stores the revisions of one run in a Store, one at a time.
+type RevisionWriter struct {
+	store   *Store
+	pending *pendingRevision // nil unless a revision has begun
+}
+
+// NewRevisionWriter returns a writer that has no pending revision.
+func NewRevisionWriter(store *Store) *RevisionWriter { return &RevisionWriter{store: store} }
+
 // pendingRevision is the revision of this run, until it is finished.
 type pendingRevision struct {
 	historyLimit int
@@ -30,58 +39,58 @@ type pendingRevision struct {
 	err      error
 }
 
-// History returns the release's revisions. The caller must not modify them.
-func (s *Store) History() History { return s.history }
-
 // BeginRevision adds a pending revision to the history, which the next WriteRecord stores. It sends no request.
-func (s *Store) BeginRevision(draft Draft) {
-	s.pending = &pendingRevision{historyLimit: draft.HistoryLimit}
+func (w *RevisionWriter) BeginRevision(draft Draft) {
+	s := w.store
+	w.pending = &pendingRevision{historyLimit: draft.HistoryLimit}
 	if draft.HistoryLimit > 0 {
-		s.pending.parts = splitByNamespace(draft.Desired, s.Namespace)
+		w.pending.parts = splitByNamespace(draft.Desired, s.Namespace)
 	}
-	otherNamespaces := slices.DeleteFunc(slices.Sorted(maps.Keys(s.pending.parts)), func(namespace string) bool { return namespace == s.Namespace })
+	otherNamespaces := slices.DeleteFunc(slices.Sorted(maps.Keys(w.pending.parts)), func(namespace string) bool { return namespace == s.Namespace })
 	s.history = s.history.appendPending(draft, otherNamespaces, time.Now())
 	if draft.HistoryLimit > 0 || slices.ContainsFunc(s.history, Revision.HasContent) {
-		s.pending.namespaces = s.history.listChunkNamespaces(s.Namespace)
+		w.pending.namespaces = s.history.listChunkNamespaces(s.Namespace)
 	}
 }
 
 // StoreRevision uploads the content of the pending revision. It may run concurrently with WriteRecord. Commit reports its error as a warning.
-func (s *Store) StoreRevision(ctx context.Context) {
-	pending := s.pending
-	pending.existing, pending.err = s.Chunks().listChunkSecrets(ctx, pending.namespaces)
+func (w *RevisionWriter) StoreRevision(ctx context.Context) {
+	pending, chunks := w.pending, w.store.Chunks()
+	pending.existing, pending.err = chunks.listChunkSecrets(ctx, pending.namespaces)
 	if pending.err == nil {
-		pending.chunks, pending.err = s.Chunks().uploadParts(ctx, pending.parts, pending.existing)
+		pending.chunks, pending.err = chunks.uploadParts(ctx, pending.parts, pending.existing)
 	}
 }
 
 // Commit is WriteRecord for a run that has succeeded. It finishes the pending revision, if any, and deletes those beyond the history limit.
-func (s *Store) Commit(ctx context.Context, record plan.Record) error {
-	if s.pending == nil {
-		return s.WriteRecord(ctx, record)
+func (w *RevisionWriter) Commit(ctx context.Context, record plan.Record) error {
+	if w.pending == nil {
+		return w.store.WriteRecord(ctx, record)
 	}
-	return s.finishRevision(ctx, record, true)
+	return w.finishRevision(ctx, record, true)
 }
 
 // FailRevision marks the pending revision, if any, as failed. After an error, the next run does that.
-func (s *Store) FailRevision(ctx context.Context) {
+func (w *RevisionWriter) FailRevision(ctx context.Context) {
+	s := w.store
 	isStored := s.record.history.GetCurrent().Status == StatusPending && s.record.history.GetCurrent().Number == s.history.GetCurrent().Number
-	if s.pending != nil && isStored && !s.record.isCorrupt {
+	if w.pending != nil && isStored && !s.record.isCorrupt {
 		ctx, cancel := context.WithTimeout(ctx, failureWriteTimeout)
 		defer cancel()
-		_ = s.finishRevision(ctx, s.record.Record, false)
+		_ = w.finishRevision(ctx, s.record.Record, false)
 	}
-	s.pending, s.history = nil, s.record.history
+	w.pending, s.history = nil, s.record.history
 }
 
-func (s *Store) finishRevision(ctx context.Context, record plan.Record, isSuccessful bool) error {
-	pending, unfinished := s.pending, s.history
+func (w *RevisionWriter) finishRevision(ctx context.Context, record plan.Record, isSuccessful bool) error {
+	s := w.store
+	pending, unfinished := w.pending, s.history
 	s.history = s.history.finishPending(isSuccessful, s.Namespace, pending.chunks).trimToLimit(pending.historyLimit)
 	if err := s.WriteRecord(ctx, record); err != nil {
 		s.history = unfinished
 		return err
 	}
-	s.pending = nil
+	w.pending = nil
 	if pending.err != nil && pending.historyLimit > 0 && ctx.Err() == nil {
 		s.progress.LogWarningf(report.Source{}, s.GetRef(), "revision %d cannot be a rollback target, because its objects were not stored: %v; "+
 			"allow list, create and delete on Secrets, or set history_limit to 0", s.history.GetCurrent().Number, pending.err)

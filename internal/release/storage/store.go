@@ -31,7 +31,6 @@ type Store struct {
 	record   storedRecord
 	// history is what the next WriteRecord stores.
 	history   History
-	pending   *pendingRevision           // nil unless this run has begun a revision
 	namespace *unstructured.Unstructured // nil if absent
 	// isSuperseded is set once a write has found that another run wrote the release after this run read it.
 	isSuperseded bool
@@ -77,6 +76,9 @@ func (s *Store) Client() *kube.Client { return s.client }
 func (s *Store) Record() (record plan.Record, exists bool) {
 	return s.record.Record, s.record.configMap != nil
 }
+
+// History returns the release's revisions. The caller must not modify them.
+func (s *Store) History() History { return s.history }
 
 // IsRecordCorrupt reports whether a part of the record could not be decoded. Record then returns the other parts.
 func (s *Store) IsRecordCorrupt() bool { return s.record.isCorrupt }
