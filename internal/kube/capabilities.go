@@ -11,7 +11,7 @@ import (
 // GetServerVersion returns the API server's version, such as v1.34.1-gke.100.
 func (c *Client) GetServerVersion(ctx context.Context) (string, error) {
 	var version struct{ GitVersion string }
-	body, err := c.sendRead(ctx, c.rest.Get().AbsPath("/version"))
+	body, err := c.sender.sendRead(ctx, c.rest.Get().AbsPath("/version"))
 	if err == nil {
 		err = json.Unmarshal(body, &version)
 	}

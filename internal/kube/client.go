@@ -18,9 +18,7 @@ type Client struct {
 
 	rest      *rest.RESTClient
 	discovery *atomic.Pointer[Discovery]
-	warnings  *warningHandler
-	// writeGuard, if not nil, is called before each attempt of a write that is not a dry run.
-	writeGuard func(context.Context) error
+	sender    requestSender
 }
 
 // NewClientForConfig returns a client that has sent no request. It calls onWarning,
@@ -35,13 +33,15 @@ func NewClientForConfig(config *rest.Config, timeout time.Duration, onWarning fu
 	if err != nil {
 		return nil, fmt.Errorf("creating the Kubernetes client: %w", err)
 	}
-	return &Client{Timeout: timeout, rest: client, discovery: &atomic.Pointer[Discovery]{}, warnings: warnings}, nil
+	c := &Client{Timeout: timeout, rest: client, discovery: &atomic.Pointer[Discovery]{}}
+	c.sender = requestSender{outageTimeout: timeout, hasConnected: func() bool { return c.GetDiscovery() != nil }, warnings: warnings}
+	return c, nil
 }
 
 // WithWriteGuard returns a copy of the client whose writes fail with the error of guard, if it returns one.
 func (c *Client) WithWriteGuard(guard func(context.Context) error) *Client {
 	guarded := *c
-	guarded.writeGuard = guard
+	guarded.sender.writeGuard = guard
 	return &guarded
 }
 

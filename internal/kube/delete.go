@@ -34,7 +34,7 @@ func (c *Client) deleteWithOptions(ctx context.Context, live *Live, options meta
 	if err != nil {
 		return nil, err
 	}
-	response, err := decodeResponse(c.sendWrite(ctx, setObjectPath(c.rest.Delete(), live.Resource, live.GetNamespace(), live.GetName()).Body(body)))
+	response, err := decodeResponse(c.sender.sendWrite(ctx, setObjectPath(c.rest.Delete(), live.Resource, live.GetNamespace(), live.GetName()).Body(body)))
 	switch {
 	case apierrors.IsConflict(err) && live.GetDeletionTimestamp() != nil: // the response for a terminating namespace
 		response = live.Unstructured

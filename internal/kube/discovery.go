@@ -92,7 +92,7 @@ func (c *Client) RefreshDiscovery(ctx context.Context) error {
 	var requests sync.WaitGroup // task.ForEach would replace a network error with the deadline of ctx
 	for i, root := range []string{"/api", "/apis"} {
 		requests.Go(func() {
-			body, err := c.sendRead(ctx, c.rest.Get().AbsPath(root).SetHeader("Accept", accept))
+			body, err := c.sender.sendRead(ctx, c.rest.Get().AbsPath(root).SetHeader("Accept", accept))
 			errs[i] = cmp.Or(err, json.Unmarshal(body, &lists[i]))
 		})
 	}

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -66,7 +65,7 @@ func (c *Client) ListObjects(ctx context.Context, q Query) (objects []*unstructu
 		if continueToken != "" {
 			request.Param("continue", continueToken)
 		}
-		page, err := decodeResponse(c.sendRead(ctx, request))
+		page, err := decodeResponse(c.sender.sendRead(ctx, request))
 		if err != nil {
 			return nil, "", fmt.Errorf("listing %s: %w", q.Plural, err)
 		}
@@ -95,7 +94,7 @@ func (c *Client) ListLiveObjects(ctx context.Context, q Query) ([]*Live, error) 
 
 // GetObject returns one object, or nil if it is not found.
 func (c *Client) GetObject(ctx context.Context, r Resource, namespace, name string) (*unstructured.Unstructured, error) {
-	object, err := decodeResponse(c.sendRead(ctx, setObjectPath(c.rest.Get(), r, namespace, name)))
+	object, err := decodeResponse(c.sender.sendRead(ctx, setObjectPath(c.rest.Get(), r, namespace, name)))
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -111,38 +110,27 @@ func setObjectPath(request *rest.Request, r Resource, namespace, name string) *r
 func (c *Client) ApplyObject(ctx context.Context, r Resource, u *unstructured.Unstructured, o WriteOptions) (*unstructured.Unstructured, error) {
 	// An apply always rejects unknown fields. Strict would only parse the body again to find duplicate keys, which a map cannot have.
 	o.fieldValidation = metav1.FieldValidationIgnore
-	return c.submitObject(ctx, setObjectPath(c.rest.Patch(types.ApplyYAMLPatchType), r, u.GetNamespace(), u.GetName()).Param("force", "true"), u.Object, o)
+	return c.sender.sendObject(ctx, setObjectPath(c.rest.Patch(types.ApplyYAMLPatchType), r, u.GetNamespace(), u.GetName()).Param("force", "true"), u.Object, o)
 }
 
 // CreateObject creates u. If a response is lost, the retry can return AlreadyExists.
 func (c *Client) CreateObject(ctx context.Context, r Resource, u *unstructured.Unstructured, o WriteOptions) (*unstructured.Unstructured, error) {
-	return c.submitObject(ctx, c.rest.Post().AbsPath(r.getCollectionPath(u.GetNamespace())), u.Object, o)
+	return c.sender.sendObject(ctx, c.rest.Post().AbsPath(r.getCollectionPath(u.GetNamespace())), u.Object, o)
 }
 
 // UpdateObject replaces u at its resource version. If a response is lost, the retry can return Conflict.
 func (c *Client) UpdateObject(ctx context.Context, r Resource, u *unstructured.Unstructured, o WriteOptions) (*unstructured.Unstructured, error) {
-	return c.submitObject(ctx, setObjectPath(c.rest.Put(), r, u.GetNamespace(), u.GetName()), u.Object, o)
+	return c.sender.sendObject(ctx, setObjectPath(c.rest.Put(), r, u.GetNamespace(), u.GetName()), u.Object, o)
 }
 
 // PatchObject sends a JSON merge patch for u.
 func (c *Client) PatchObject(ctx context.Context, r Resource, u *unstructured.Unstructured, patch map[string]any) (*unstructured.Unstructured, error) {
-	return c.submitObject(ctx, setObjectPath(c.rest.Patch(types.MergePatchType), r, u.GetNamespace(), u.GetName()), patch, WriteOptions{})
+	return c.sender.sendObject(ctx, setObjectPath(c.rest.Patch(types.MergePatchType), r, u.GetNamespace(), u.GetName()), patch, WriteOptions{})
 }
 
-func (c *Client) submitObject(ctx context.Context, request *rest.Request, content map[string]any, o WriteOptions) (*unstructured.Unstructured, error) {
-	return limitRequestMemory(ctx, content, func() (*unstructured.Unstructured, error) { return c.sendObject(ctx, request, content, o) })
-}
-
-func (c *Client) sendObject(ctx context.Context, request *rest.Request, content map[string]any, o WriteOptions) (*unstructured.Unstructured, error) {
-	body, err := encodeRequestBody(content)
-	if err != nil {
-		return nil, err
-	}
-	request.Param("fieldManager", FieldManager).Param("fieldValidation", cmp.Or(o.fieldValidation, metav1.FieldValidationStrict)).Body(body)
-	if o.DryRun {
-		return decodeResponse(c.sendRead(ctx, request.Param("dryRun", metav1.DryRunAll)))
-	}
-	return decodeResponse(c.sendWrite(ctx, request))
+// DryRunPatchObject returns the result that PatchObject would have, and stores nothing.
+func (c *Client) DryRunPatchObject(ctx context.Context, r Resource, u *unstructured.Unstructured, patch map[string]any) (*unstructured.Unstructured, error) {
+	return c.sender.sendObject(ctx, setObjectPath(c.rest.Patch(types.MergePatchType), r, u.GetNamespace(), u.GetName()), patch, WriteOptions{DryRun: true})
 }
 
 func newDeleteOptions(u *unstructured.Unstructured) metav1.DeleteOptions {
@@ -154,7 +142,7 @@ func newDeleteOptions(u *unstructured.Unstructured) metav1.DeleteOptions {
 
 // EvictPod requests the eviction of pod. It returns nil if the pod is already deleted or its namespace is terminating.
 func (c *Client) EvictPod(ctx context.Context, pod *unstructured.Unstructured) error {
-	_, err := c.submitObject(ctx, setObjectPath(c.rest.Post(), Pods, pod.GetNamespace(), pod.GetName()).SubResource("eviction"), map[string]any{
+	_, err := c.sender.sendObject(ctx, setObjectPath(c.rest.Post(), Pods, pod.GetNamespace(), pod.GetName()).SubResource("eviction"), map[string]any{
 		"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": newDeleteOptions(pod),
 		"metadata": map[string]string{"namespace": pod.GetNamespace(), "name": pod.GetName()},
 	}, WriteOptions{})

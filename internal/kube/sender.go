@@ -1,11 +1,14 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
 	"github.com/gkeup/gkeup/internal/task"
@@ -25,20 +28,46 @@ const (
 	maxRequestTimeout     = 64 * time.Second
 )
 
-// sendRead sends a read or a dry run, and retries transient errors.
-func (c *Client) sendRead(ctx context.Context, request *rest.Request) ([]byte, error) {
-	return c.WithWriteGuard(nil).sendWrite(ctx, request)
+// requestSender sends requests, and retries those that fail with a transient error.
+type requestSender struct {
+	// outageTimeout limits the retries while the control plane is unreachable. It applies once hasConnected returns true.
+	outageTimeout time.Duration
+	hasConnected  func() bool
+	warnings      *warningHandler
+	// writeGuard, if not nil, is called before each attempt of a write that is not a dry run.
+	writeGuard func(context.Context) error
+}
+
+// sendObject sends request with content as its body, and returns the object in the response.
+func (s requestSender) sendObject(ctx context.Context, request *rest.Request, content map[string]any, o WriteOptions) (*unstructured.Unstructured, error) {
+	return limitRequestMemory(ctx, content, func() (*unstructured.Unstructured, error) {
+		body, err := encodeRequestBody(content)
+		if err != nil {
+			return nil, err
+		}
+		request.Param("fieldManager", FieldManager).Param("fieldValidation", cmp.Or(o.fieldValidation, metav1.FieldValidationStrict)).Body(body)
+		if o.DryRun {
+			return decodeResponse(s.sendRead(ctx, request.Param("dryRun", metav1.DryRunAll)))
+		}
+		return decodeResponse(s.sendWrite(ctx, request))
+	})
+}
+
+// sendRead sends a read or a dry run.
+func (s requestSender) sendRead(ctx context.Context, request *rest.Request) ([]byte, error) {
+	s.writeGuard = nil
+	return s.sendWrite(ctx, request)
 }
 
 // sendWrite is sendRead with a call of writeGuard before each attempt. request must be safe to repeat.
-func (c *Client) sendWrite(ctx context.Context, request *rest.Request) (body []byte, err error) {
+func (s requestSender) sendWrite(ctx context.Context, request *rest.Request) (body []byte, err error) {
 	request.MaxRetries(0)
 	requestTimeout, startedAt := initialRequestTimeout, time.Now()
 	var guardErr error
 	var failureCount, unauthorizedCount int
 	err = task.RetryWithBackoff(ctx, task.NewBackoff(50*time.Millisecond, 3*time.Second), func() error {
-		if c.writeGuard != nil {
-			if guardErr = c.writeGuard(ctx); guardErr != nil {
+		if s.writeGuard != nil {
+			if guardErr = s.writeGuard(ctx); guardErr != nil {
 				return guardErr
 			}
 		}
@@ -52,7 +81,7 @@ func (c *Client) sendWrite(ctx context.Context, request *rest.Request) (body []b
 		return result.Error()
 	}, func(err error) (bool, time.Duration) {
 		isTransient := guardErr == nil && IsTransientError(err)
-		if isTransient && !c.isRetryExempt(err, time.Since(startedAt)) {
+		if isTransient && !s.isRetryExempt(err, time.Since(startedAt)) {
 			failureCount++
 		}
 		if apierrors.IsUnauthorized(err) {
@@ -65,15 +94,15 @@ func (c *Client) sendWrite(ctx context.Context, request *rest.Request) (body []b
 }
 
 // isRetryExempt reports whether the retries of a transient error are limited by elapsed time instead of by maxAttempts.
-func (c *Client) isRetryExempt(err error, elapsed time.Duration) bool {
+func (s requestSender) isRetryExempt(err error, elapsed time.Duration) bool {
 	if isContentionError(err) {
 		return elapsed < contentionTimeout
 	}
 	// GKE can replace a zonal control plane at any time, often just after a create, and that takes minutes.
 	var status apierrors.APIStatus
-	isOutage := !errors.As(err, &status) && c.GetDiscovery() != nil && elapsed < c.Timeout
+	isOutage := !errors.As(err, &status) && s.hasConnected() && elapsed < s.outageTimeout
 	if isOutage && elapsed > outageWarningDelay {
-		c.warnings.reportOnce("the control plane is unreachable; retrying for up to " + c.Timeout.String())
+		s.warnings.reportOnce("the control plane is unreachable; retrying for up to " + s.outageTimeout.String())
 	}
 	return isOutage
 }
