@@ -79,7 +79,7 @@ func printToken(ctx context.Context, process Process, authConfigPath string) err
 	if err != nil {
 		return err
 	}
-	client, err := gke.NewClient(ctx, saved.newCredentials(process), report.NewReporter())
+	client, err := gke.NewClient(saved.newCredentials(process), report.NewReporter())
 	if err != nil {
 		return err
 	}

@@ -131,7 +131,7 @@ func (a *application) planWorkloads(ctx context.Context) (proposal, error) {
 	if p.Plan == nil {
 		return p, err
 	}
-	return p, errors.Join(err, checkGoogleResources(ctx, a.run, p.Plan))
+	return p, errors.Join(err, checkGoogleResources(ctx, a.run, p.Plan, a.listDeclaredPaths()))
 }
 
 // prepareConnection connects to the cluster if that exists and, unless the plan is a preview, makes the release ready for it.

@@ -48,9 +48,6 @@ func selectTarget(ctx context.Context, r *run, in input) (err error) {
 	for _, document := range in.resources {
 		r.Selection.OtherRefs = append(r.Selection.OtherRefs, document.Ref())
 	}
-	if r.google != nil {
-		r.google = r.google.WithDeclaredResources(resource.ListPaths(in.listResources(), r.name.Project))
-	}
 	if in.hasWorkloads() {
 		return nil
 	}
@@ -69,6 +66,7 @@ func (a *application) planCluster(ctx context.Context) (err error) {
 	defer cancel()
 	a.clusterPlan, err = a.google.PlanCluster(ctx, a.input.document, gke.PlanOptions{
 		AllowDelete: a.AllowDelete, TTL: a.TTL, HasResources: len(a.input.listResources()) > 0, IsAPIDisabled: a.resources.IsClusterAPIDisabled,
+		DeclaredPaths:  a.listDeclaredPaths(),
 		ContainsSecret: func(text string) bool { return a.reporter.ContainsValue(text, report.SecretInput) },
 		CountNodes: func(ctx context.Context, cluster *gke.Cluster) map[string]int {
 			return countNodes(ctx, &run{session: a.session, google: a.google, cluster: cluster})
@@ -82,6 +80,10 @@ func (a *application) planCluster(ctx context.Context) (err error) {
 		a.reporter.RecordDrift(drift)
 	}
 	return nil
+}
+
+func (a *application) listDeclaredPaths() []string {
+	return resource.ListPaths(a.input.listResources(), a.name.Project)
 }
 
 // countNodes reads the size of each pool from the control plane, because GKE does not report it. It returns nil on an error.
@@ -103,7 +105,7 @@ var configConnectorKinds = []schema.GroupKind{
 
 // checkGoogleResources checks the Google Cloud resources that the written objects of p refer to.
 // It checks each object once per run, and none if the manifests can create such resources through Config Connector.
-func checkGoogleResources(ctx context.Context, r *run, p *plan.Plan) error {
+func checkGoogleResources(ctx context.Context, r *run, p *plan.Plan, declaredPaths []string) error {
 	if r.google == nil || slices.ContainsFunc(p.Objects, func(object *plan.Object) bool { return slices.Contains(configConnectorKinds, object.ID.GroupKind) }) {
 		return nil
 	}
@@ -113,5 +115,5 @@ func checkGoogleResources(ctx context.Context, r *run, p *plan.Plan) error {
 			changed = append(changed, gke.ChangedObject{Unstructured: object.Desired.Unstructured, Ref: object.Ref, Source: object.Source})
 		}
 	}
-	return r.google.CheckObjectReferences(ctx, r.name, changed)
+	return gke.Preflight{Client: r.google.Client, DeclaredPaths: declaredPaths}.CheckObjectReferences(ctx, r.name, changed)
 }

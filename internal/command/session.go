@@ -32,7 +32,7 @@ func (s session) getGoogleToken(ctx context.Context) (string, error) {
 }
 
 func newSession(options Options, reporter *report.Reporter) session {
-	newGoogleClient := func() (*gke.Client, error) { return gke.NewClient(context.Background(), options.Credentials, reporter) }
+	newGoogleClient := func() (*gke.Client, error) { return gke.NewClient(options.Credentials, reporter) }
 	return session{options, reporter, &sync.Map{}, sync.OnceValues(newGoogleClient)}
 }
 

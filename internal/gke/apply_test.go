@@ -84,7 +84,7 @@ func newTestClient(t *testing.T, containerURL string, otherAPIs http.HandlerFunc
 	for _, api := range []client.API{client.Compute, client.IAM, client.ResourceManager, client.SecretManager} {
 		env["CLOUDSDK_API_ENDPOINT_OVERRIDES_"+strings.ToUpper(api.Name)] = server.URL
 	}
-	gkeClient, err := NewClient(t.Context(), Credentials{Getenv: func(name string) string { return env[name] }}, report.NewReporter())
+	gkeClient, err := NewClient(Credentials{Getenv: func(name string) string { return env[name] }}, report.NewReporter())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,12 +26,10 @@ type Observer interface {
 type Client struct {
 	*client.Client
 	pollInterval time.Duration
-	// declaredPaths is set by WithDeclaredResources.
-	declaredPaths []string
 }
 
 // NewClient validates credentials and makes no request; the first request authenticates.
-func NewClient(_ context.Context, credentials Credentials, observer Observer) (*Client, error) {
+func NewClient(credentials Credentials, observer Observer) (*Client, error) {
 	session, err := auth.NewSession(credentials, observer.RegisterCredential)
 	_, endpointErr := auth.GetEndpoint(credentials.Getenv, client.Container.Name)
 	if err := cmp.Or(err, endpointErr); err != nil {

@@ -16,6 +16,8 @@ import (
 type PlanOptions struct {
 	AllowDelete policy.Patterns
 	TTL         policy.TTL
+	// DeclaredPaths is Preflight.DeclaredPaths.
+	DeclaredPaths []string
 	// HasResources is true if the run declares Google Cloud resources. IsAPIDisabled is true if it must first enable GKE's API.
 	HasResources, IsAPIDisabled bool
 	// ContainsSecret, if set, reports whether text contains a secret input.
@@ -58,7 +60,7 @@ func (c *Client) PlanCluster(ctx context.Context, document *Document, options Pl
 		err = errors.Join(err, options.TTL.CheckGiven(ref, live.GetExpiry()))
 	}
 	if err == nil {
-		err = checkClusterReferences(ctx, c, document.Name, specPlan.References, live == nil)
+		err = Preflight{c.Client, options.DeclaredPaths}.checkClusterReferences(ctx, document.Name, specPlan.References, live == nil)
 	}
 	if err != nil {
 		return nil, err

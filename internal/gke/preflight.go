@@ -20,19 +20,33 @@ import (
 // preflightTimeout bounds all checks of one runChecks call.
 const preflightTimeout = 10 * time.Second
 
+// Preflight checks the Google Cloud resources that a cluster and its objects refer to.
+type Preflight struct {
+	*client.Client
+	// DeclaredPaths is the result of resource.ListPaths. The checks skip those resources, because the run creates them.
+	DeclaredPaths []string
+}
+
+// isDeclared reports whether the run declares the resource at path or, if path ends with a slash, any in that collection.
+func (p Preflight) isDeclared(path string) bool {
+	return slices.ContainsFunc(p.DeclaredPaths, func(declared string) bool {
+		return declared == path || strings.HasSuffix(path, "/") && strings.HasPrefix(declared, path)
+	})
+}
+
 // resourceCheck reads resources outside GKE and returns its findings. A finding without a Reason is a warning.
 // Every read is optional: an error other than 404 yields no finding.
 type resourceCheck func(context.Context) []report.Failure
 
 // runChecks runs checks concurrently, logs their warnings, and returns their other findings as errors.
-func runChecks(ctx context.Context, c *Client, checks []resourceCheck) error {
+func (p Preflight) runChecks(ctx context.Context, checks []resourceCheck) error {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
 	findings, _ := task.MapConcurrently(ctx, checks, func(check resourceCheck) ([]report.Failure, error) { return check(ctx), nil })
 	var errs []error
 	for _, finding := range slices.Concat(findings...) {
 		if finding.Reason == "" {
-			c.Progress.LogWarningf(finding.Source, finding.Ref, "%s; %s", finding.Message, finding.Hint)
+			p.Progress.LogWarningf(finding.Source, finding.Ref, "%s; %s", finding.Message, finding.Hint)
 		} else {
 			errs = append(errs, &finding)
 		}
@@ -41,8 +55,8 @@ func runChecks(ctx context.Context, c *Client, checks []resourceCheck) error {
 }
 
 // checkClusterReferences checks the resources that a cluster plan depends on. It sends no request if the plan adds no reference.
-func checkClusterReferences(ctx context.Context, c *Client, name Name, references spec.References, isNewCluster bool) error {
-	vpc := newVPCChecker(c, name, references)
+func (p Preflight) checkClusterReferences(ctx context.Context, name Name, references spec.References, isNewCluster bool) error {
+	vpc := newVPCChecker(p, name, references)
 	var checks []resourceCheck
 	// A named subnet can imply its network, and GKE can choose or create an unnamed subnet.
 	if isNewCluster && (references.Network.Name != "" || references.Subnetwork.Name == "") {
@@ -55,23 +69,23 @@ func checkClusterReferences(ctx context.Context, c *Client, name Name, reference
 		checks = append(checks, vpc.checkCloudNAT)
 	}
 	for _, account := range references.NodeServiceAccounts {
-		checks = append(checks, func(ctx context.Context) []report.Failure { return checkNodeServiceAccount(ctx, c, name, account) })
+		checks = append(checks, func(ctx context.Context) []report.Failure { return p.checkNodeServiceAccount(ctx, name, account) })
 	}
-	return runChecks(ctx, c, checks)
+	return p.runChecks(ctx, checks)
 }
 
 // vpcChecker checks the network of one cluster. project is the host project of a Shared VPC.
 type vpcChecker struct {
 	spec.References
-	google                           *Client
+	Preflight
 	cluster                          report.Ref
 	project, region, network, subnet string
 }
 
 var referenceProjectPattern = regexp.MustCompile(`projects/([^/]+)/`)
 
-func newVPCChecker(google *Client, name Name, references spec.References) vpcChecker {
-	v := vpcChecker{References: references, google: google, cluster: name.GetRef(), project: name.Project, region: spec.GetRegion(name.Location)}
+func newVPCChecker(preflight Preflight, name Name, references spec.References) vpcChecker {
+	v := vpcChecker{References: references, Preflight: preflight, cluster: name.GetRef(), project: name.Project, region: spec.GetRegion(name.Location)}
 	if match := referenceProjectPattern.FindStringSubmatch(references.Network.Name + " " + references.Subnetwork.Name); match != nil {
 		v.project = match[1]
 	}
@@ -86,10 +100,10 @@ func (v vpcChecker) newError(source report.Source, message, hintFormat string, h
 
 func (v vpcChecker) checkNetwork(ctx context.Context) []report.Failure {
 	networkPath := "projects/" + v.project + "/global/networks/" + v.network
-	if v.google.isDeclared(networkPath) {
+	if v.isDeclared(networkPath) {
 		return nil
 	}
-	if _, err := client.Get[struct{}](ctx, v.google.Client, client.Compute, networkPath); !client.IsNotFound(err) {
+	if _, err := client.Get[struct{}](ctx, v.Client, client.Compute, networkPath); !client.IsNotFound(err) {
 		return nil
 	}
 	subnetMode := "auto"
@@ -103,10 +117,10 @@ func (v vpcChecker) checkNetwork(ctx context.Context) []report.Failure {
 func (v vpcChecker) checkSubnet(ctx context.Context) (findings []report.Failure) {
 	type secondaryRange struct{ RangeName string }
 	subnetPath := "projects/" + v.project + "/regions/" + v.region + "/subnetworks/" + v.subnet
-	if v.google.isDeclared(subnetPath) {
+	if v.isDeclared(subnetPath) {
 		return nil
 	}
-	subnet, err := client.Get[struct{ SecondaryIPRanges []secondaryRange }](ctx, v.google.Client, client.Compute, subnetPath)
+	subnet, err := client.Get[struct{ SecondaryIPRanges []secondaryRange }](ctx, v.Client, client.Compute, subnetPath)
 	rangeFlags := []string{"--range CIDR"}
 	for _, reference := range v.SecondaryRanges {
 		rangeFlags = append(rangeFlags, "--secondary-range "+reference.Name+"=CIDR")
@@ -144,13 +158,13 @@ func (r cloudRouter) hasNATForSubnet(subnet string) bool {
 // checkCloudNAT only warns: private nodes reach Artifact Registry and Google's APIs without NAT, and can use a proxy.
 func (v vpcChecker) checkCloudNAT(ctx context.Context) []report.Failure {
 	routersPath := "projects/" + v.project + "/regions/" + v.region + "/routers"
-	if v.google.isDeclared(routersPath + "/") {
+	if v.isDeclared(routersPath + "/") {
 		return nil
 	}
 	routers, err := client.Get[struct {
 		Items         []cloudRouter
 		NextPageToken string
-	}](ctx, v.google.Client, client.Compute, routersPath)
+	}](ctx, v.Client, client.Compute, routersPath)
 	if err != nil || routers.NextPageToken != "" || slices.ContainsFunc(routers.Items, func(router cloudRouter) bool {
 		return path.Base(router.Network) == v.network && router.hasNATForSubnet(v.subnet)
 	}) {

@@ -65,20 +65,20 @@ func newMissingAccountFinding(ref report.Ref, source report.Source, reason, emai
 }
 
 // checkNodeServiceAccount checks that account exists and has nodeRoles in the cluster's project.
-func checkNodeServiceAccount(ctx context.Context, c *Client, name Name, account spec.Reference) (findings []report.Failure) {
-	if accountPath := getServiceAccountPath(account.Name); accountPath != "" && !c.isDeclared(accountPath) {
-		if _, err := client.Get[struct{}](ctx, c.Client, client.IAM, accountPath); client.IsNotFound(err) {
+func (p Preflight) checkNodeServiceAccount(ctx context.Context, name Name, account spec.Reference) (findings []report.Failure) {
+	if accountPath := getServiceAccountPath(account.Name); accountPath != "" && !p.isDeclared(accountPath) {
+		if _, err := client.Get[struct{}](ctx, p.Client, client.IAM, accountPath); client.IsNotFound(err) {
 			return newMissingAccountFinding(name.GetRef(), account.Source, report.Rejected, account.Name)
 		}
 	}
-	if c.isDeclared("projects/" + name.Project + resource.PolicySuffix) {
+	if p.isDeclared("projects/" + name.Project + resource.PolicySuffix) {
 		return nil
 	}
 	email, memberSuffix := account.Name, "serviceAccount:"+account.Name
 	if account.Name == "" {
 		email, memberSuffix = formatDefaultNodeAccount(name.Project), defaultNodeAccountSuffix
 	}
-	policy, err := client.Send[iamPolicy](ctx, c.Client, client.ResourceManager, http.MethodPost, "projects/"+name.Project+":getIamPolicy", spec.Message{})
+	policy, err := client.Send[iamPolicy](ctx, p.Client, client.ResourceManager, http.MethodPost, "projects/"+name.Project+":getIamPolicy", spec.Message{})
 	for _, entry := range nodeRoles {
 		if err == nil && !policy.grantsRole(memberSuffix, entry.sufficientPattern) {
 			findings = append(findings, report.Failure{
@@ -98,14 +98,14 @@ func formatDefaultNodeAccount(project string) string {
 }
 
 // checkWorkloadIdentityBinding checks that the Kubernetes ServiceAccount of object may impersonate the service account email.
-func checkWorkloadIdentityBinding(ctx context.Context, c *Client, project string, object ChangedObject, email string) []report.Failure {
-	if c.isDeclared(getServiceAccountPath(email) + resource.PolicySuffix) {
+func (p Preflight) checkWorkloadIdentityBinding(ctx context.Context, project string, object ChangedObject, email string) []report.Failure {
+	if p.isDeclared(getServiceAccountPath(email) + resource.PolicySuffix) {
 		return nil
 	}
 	member := fmt.Sprintf("serviceAccount:%s.svc.id.goog[%s/%s]", project, object.Ref.Namespace, object.Ref.Name)
-	policy, err := client.Send[iamPolicy](ctx, c.Client, client.IAM, http.MethodPost, getServiceAccountPath(email)+":getIamPolicy", nil)
+	policy, err := client.Send[iamPolicy](ctx, p.Client, client.IAM, http.MethodPost, getServiceAccountPath(email)+":getIamPolicy", nil)
 	switch {
-	case client.IsNotFound(err) && !c.isDeclared(getServiceAccountPath(email)):
+	case client.IsNotFound(err) && !p.isDeclared(getServiceAccountPath(email)):
 		return newMissingAccountFinding(object.Ref, object.Source, "", email)
 	case err != nil || policy.grantsRole(member, workloadIdentityRolePattern):
 		return nil

@@ -21,19 +21,19 @@ type ChangedObject struct {
 
 // CheckObjectReferences returns an error for each static IP address that objects name and that does not exist,
 // and logs a warning for each missing Workload Identity binding. It sends no request for other objects.
-func (c *Client) CheckObjectReferences(ctx context.Context, name Name, objects []ChangedObject) error {
+func (p Preflight) CheckObjectReferences(ctx context.Context, name Name, objects []ChangedObject) error {
 	var checks []resourceCheck
 	for _, object := range objects {
 		if email := object.GetAnnotations()["iam.gke.io/gcp-service-account"]; object.Ref.Kind == "ServiceAccount" && getServiceAccountPath(email) != "" {
 			checks = append(checks, func(ctx context.Context) []report.Failure {
-				return checkWorkloadIdentityBinding(ctx, c, name.Project, object, email)
+				return p.checkWorkloadIdentityBinding(ctx, name.Project, object, email)
 			})
 		}
 		for _, address := range listStaticAddresses(object.Unstructured) {
-			checks = append(checks, func(ctx context.Context) []report.Failure { return checkStaticAddress(ctx, c, name, object, address) })
+			checks = append(checks, func(ctx context.Context) []report.Failure { return p.checkStaticAddress(ctx, name, object, address) })
 		}
 	}
-	return runChecks(ctx, c, checks)
+	return p.runChecks(ctx, checks)
 }
 
 // staticAddress names a Compute Engine address in the cluster's project.
@@ -80,16 +80,16 @@ func listStaticAddresses(object *unstructured.Unstructured) (addresses []staticA
 	return addresses
 }
 
-func checkStaticAddress(ctx context.Context, c *Client, name Name, object ChangedObject, address staticAddress) []report.Failure {
+func (p Preflight) checkStaticAddress(ctx context.Context, name Name, object ChangedObject, address staticAddress) []report.Failure {
 	scopePath, scopeFlag := "regions/"+spec.GetRegion(name.Location), "--region "+spec.GetRegion(name.Location)
 	if address.isGlobal {
 		scopePath, scopeFlag = "global", "--global"
 	}
 	addressPath := "projects/" + name.Project + "/" + scopePath + "/addresses/" + address.name
-	if c.isDeclared(addressPath) {
+	if p.isDeclared(addressPath) {
 		return nil
 	}
-	if _, err := client.Get[struct{}](ctx, c.Client, client.Compute, addressPath); !client.IsNotFound(err) {
+	if _, err := client.Get[struct{}](ctx, p.Client, client.Compute, addressPath); !client.IsNotFound(err) {
 		return nil
 	}
 	return []report.Failure{{

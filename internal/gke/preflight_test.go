@@ -47,7 +47,7 @@ func TestCheckClusterReferences_Requests(t *testing.T) {
 			}
 			specPlan, err := plan.planCalls(t.Context(), plan.Live)
 			if err == nil {
-				err = checkClusterReferences(t.Context(), client, clusterName, specPlan.References, plan.Live == nil)
+				err = Preflight{Client: client.Client}.checkClusterReferences(t.Context(), clusterName, specPlan.References, plan.Live == nil)
 			}
 			if result := formatResult(client, err); result != "" {
 				t.Errorf("actual findings %q, expected none for forbidden reads", result)
@@ -80,7 +80,8 @@ func TestCheckObjectReferences_StaticAddresses(t *testing.T) {
 			t.Fatal(err)
 		}
 		var actual []string
-		err := newTestClient(t, "http://127.0.0.1:1", http.NotFound).CheckObjectReferences(t.Context(), clusterName, []ChangedObject{{Unstructured: &object}})
+		preflight := Preflight{Client: newTestClient(t, "http://127.0.0.1:1", http.NotFound).Client}
+		err := preflight.CheckObjectReferences(t.Context(), clusterName, []ChangedObject{{Unstructured: &object}})
 		for _, failure := range report.ListFailures(err) {
 			actual = append(actual, strings.TrimPrefix(failure.Hint, "run: gcloud compute addresses create "))
 		}

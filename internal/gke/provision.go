@@ -3,7 +3,6 @@ package gke
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -63,20 +62,6 @@ func (d *Document) withProvisionedReferences() *Document {
 		expanded.spec = expanded.spec.WithNodeServiceAccount(p.GetAccountEmail())
 	}
 	return &expanded
-}
-
-// WithDeclaredResources returns a client whose preflight checks skip paths, the result of resource.ListPaths, because the run creates those.
-func (c *Client) WithDeclaredResources(paths []string) *Client {
-	copied := *c
-	copied.declaredPaths = paths
-	return &copied
-}
-
-// isDeclared reports whether the run declares the resource at path or, if path ends with a slash, any in that collection.
-func (c *Client) isDeclared(path string) bool {
-	return slices.ContainsFunc(c.declaredPaths, func(declared string) bool {
-		return declared == path || strings.HasSuffix(path, "/") && strings.HasPrefix(declared, path)
-	})
 }
 
 // ListReferences returns the paths of the cluster's network and subnetwork, and its node service accounts. c may be nil.
