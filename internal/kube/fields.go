@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"encoding/base64"
 	"maps"
 	"strings"
 	"time"
@@ -48,6 +49,37 @@ func GetMaps(tree map[string]any, path string) []map[string]any {
 		}
 	}
 	return items
+}
+
+// GetItemName returns the name field of item, an element of a list in decoded JSON, or "".
+func GetItemName(item any) string {
+	fields, _ := item.(map[string]any)
+	return GetField[string](fields, "name")
+}
+
+// VisitFields calls visit for each key of each map in node, which is decoded JSON. It descends into a value if visit returns true.
+func VisitFields(node any, visit func(parent map[string]any, key string) bool) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			VisitFields(item, visit)
+		}
+	case map[string]any:
+		for key, child := range node {
+			if visit(node, key) {
+				VisitFields(child, visit)
+			}
+		}
+	}
+}
+
+// DecodeBase64 returns the decoded value of encoded, or "" if it is not valid base64.
+func DecodeBase64(encoded string) string {
+	decoded, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return ""
+	}
+	return string(decoded)
 }
 
 // GetAnnotation returns one annotation, or "".

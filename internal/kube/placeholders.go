@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"encoding/base64"
 	"errors"
 	"maps"
 	"regexp"
@@ -38,7 +37,7 @@ func CheckPlaceholders(desired Object, live *unstructured.Unstructured) error {
 	visitTextPairs("", desired.Object, live.Object, func(path, text, liveText string) {
 		isSecretData := isSecret && strings.HasPrefix(path, "data.")
 		if isSecretData {
-			text, liveText = decodeBase64(text), decodeBase64(liveText)
+			text, liveText = DecodeBase64(text), DecodeBase64(liveText)
 		}
 		for _, placeholder := range PlaceholderPattern.FindAllString(text, -1) {
 			name := strings.Trim(placeholder, "${}")
@@ -93,22 +92,12 @@ func visitTextPairs(path string, node, live any, visit func(path, text, liveText
 		liveItems, _ := live.([]any)
 		for index, item := range node {
 			label, liveIndex := strconv.Itoa(index), index
-			if name := getItemName(item); name != "" {
-				label, liveIndex = name, slices.IndexFunc(liveItems, func(liveItem any) bool { return getItemName(liveItem) == name })
+			if name := GetItemName(item); name != "" {
+				label, liveIndex = name, slices.IndexFunc(liveItems, func(liveItem any) bool { return GetItemName(liveItem) == name })
 			}
 			if liveIndex >= 0 && liveIndex < len(liveItems) {
 				visitTextPairs(path+"["+label+"]", item, liveItems[liveIndex], visit)
 			}
 		}
 	}
-}
-
-func getItemName(item any) string {
-	fields, _ := item.(map[string]any)
-	return GetField[string](fields, "name")
-}
-
-func decodeBase64(encoded string) string {
-	decoded, _ := base64.StdEncoding.DecodeString(encoded) // the manifests and the server have validated it
-	return string(decoded)
 }

@@ -36,7 +36,7 @@ func (c *converter) checkSecretFields(secret *yaml.Node) {
 			}
 			text := value.Value
 			if field == "data" && !strings.Contains(text, "${") {
-				text = decodeBase64(text)
+				text = kube.DecodeBase64(text)
 			}
 			if c.allowsPlaceholders || strings.Contains(strings.TrimSpace(text), "\n") {
 				continue
@@ -54,7 +54,7 @@ func mergeStringData(secret map[string]any) (plainValues []string) {
 	data := map[string]any{}
 	for key, value := range kube.GetMap(secret, "data") {
 		encoded, _ := value.(string)
-		data[key], plainValues = value, append(plainValues, decodeBase64(encoded))
+		data[key], plainValues = value, append(plainValues, kube.DecodeBase64(encoded))
 	}
 	for key, value := range kube.GetMap(secret, "stringData") {
 		text, _ := value.(string)
@@ -65,13 +65,4 @@ func mergeStringData(secret map[string]any) (plainValues []string) {
 	}
 	delete(secret, "stringData")
 	return plainValues
-}
-
-// decodeBase64 returns the decoded value of encoded, or "" if it is not valid base64.
-func decodeBase64(encoded string) string {
-	decoded, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil {
-		return ""
-	}
-	return string(decoded)
 }

@@ -41,12 +41,7 @@ func prepareWrites(objects []*plan.Object, operation plan.Operation, live *snaps
 
 // noteRevertedKeys names the keys whose rotation a rollback undoes.
 func noteRevertedKeys(secret *plan.Object) {
-	var paths []string
-	for _, field := range secret.Fields {
-		if ssa.IsDataPath(field.Path) && field.From != nil {
-			paths = append(paths, field.Path)
-		}
-	}
+	paths := ssa.ListOverwrittenData(secret.Fields)
 	if len(paths) > 0 {
 		keys := report.JoinTruncated(paths, report.MaxListedNames, ", ")
 		secret.Notes = append(secret.Notes, report.ReversionNotePrefix+keys+"; to keep the current values, set skip: Secret/"+secret.ID.Name)

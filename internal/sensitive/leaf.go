@@ -59,8 +59,8 @@ func visitNode(path []string, node any, visit func(leaf)) {
 	case []any:
 		for index, item := range typed {
 			segment := strconv.Itoa(index)
-			if object, _ := item.(map[string]any); kube.GetField[string](object, "name") != "" {
-				segment = "name=" + kube.GetField[string](object, "name")
+			if name := kube.GetItemName(item); name != "" {
+				segment = "name=" + name
 			}
 			visitNode(append(path, segment), item, visit)
 		}

@@ -1,6 +1,10 @@
 package ssa
 
-import "reflect"
+import (
+	"reflect"
+
+	"github.com/gkeup/gkeup/internal/kube"
+)
 
 // versions are the states of one node of an object. Each is nil if the node is absent from it.
 type versions struct {
@@ -67,7 +71,7 @@ func (m atomicMerge) mergeItems(node versions) []any {
 	outlines := findItemOutlines(live, node.outline)
 	isAdded := func(liveIndex int) bool { return m.keepsItems && outlines[liveIndex] == nil }
 	pairs := pairItems(asList(createOutline(desired)), asList(createOutline(live)), func(desiredIndex, liveIndex, commonCount int) bool {
-		desiredName, liveName := getItemName(desired[desiredIndex]), getItemName(live[liveIndex])
+		desiredName, liveName := kube.GetItemName(desired[desiredIndex]), kube.GetItemName(live[liveIndex])
 		switch {
 		case desiredName != "" && liveName != "":
 			return desiredName == liveName

@@ -56,9 +56,21 @@ func DiffApplied(live, desired *unstructured.Unstructured) []report.Field {
 	return Diff(extractObject(live, subtractFields(owners.superseded.RecursiveDifference(undeclared), undeclared)), desired)
 }
 
-// IsDataPath reports whether the path of a report.Field is in the data of a ConfigMap or Secret.
-func IsDataPath(path string) bool {
-	return strings.HasPrefix(path, "data") || strings.HasPrefix(path, "binaryData") || strings.HasPrefix(path, "stringData")
+// ChangesData reports whether one of fields is in the data of a ConfigMap or Secret.
+func ChangesData(fields []report.Field) bool { return slices.ContainsFunc(fields, isDataField) }
+
+// ListOverwrittenData returns the paths of those fields that change or remove a value in the data of a ConfigMap or Secret.
+func ListOverwrittenData(fields []report.Field) (paths []string) {
+	for _, field := range fields {
+		if isDataField(field) && field.From != nil {
+			paths = append(paths, field.Path)
+		}
+	}
+	return paths
+}
+
+func isDataField(field report.Field) bool {
+	return strings.HasPrefix(field.Path, "data") || strings.HasPrefix(field.Path, "binaryData") || strings.HasPrefix(field.Path, "stringData")
 }
 
 func diffValues(path string, from, to any) []report.Field {
@@ -120,18 +132,13 @@ func diffLists(path string, from, to []any) []report.Field {
 func indexByName(list []any) (names []string, items map[string]any) {
 	items = map[string]any{}
 	for _, item := range list {
-		name := getItemName(item)
+		name := kube.GetItemName(item)
 		if name == "" || items[name] != nil {
 			return nil, nil
 		}
 		names, items[name] = append(names, name), item
 	}
 	return names, items
-}
-
-func getItemName(item any) string {
-	object, _ := item.(map[string]any)
-	return kube.GetField[string](object, "name")
 }
 
 func formatFieldPath(parent, name string) string {

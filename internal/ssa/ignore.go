@@ -84,5 +84,5 @@ func (p pathPatterns) selectChild(names ...string) (nested pathPatterns) {
 
 // selectItem returns the paths below the list item at index.
 func (p pathPatterns) selectItem(index int, item any) pathPatterns {
-	return p.selectChild(strconv.Itoa(index), getItemName(item))
+	return p.selectChild(strconv.Itoa(index), kube.GetItemName(item))
 }

@@ -86,7 +86,7 @@ func (p planner) isChangedUnder(stable, config *plan.Object) bool {
 			return reference.GroupKind == config.ID.GroupKind && reference.Name == config.ID.Name
 		})
 	}
-	return slices.ContainsFunc(config.Fields, func(field report.Field) bool { return ssa.IsDataPath(field.Path) })
+	return ssa.ChangesData(config.Fields)
 }
 
 func getReplicas(deployment *plan.Object) int64 {

@@ -128,12 +128,7 @@ func checkAdoptedSecret(d *Decider, secret *plan.Object) {
 	if live == nil || kube.GetLabel(live, kube.ReleaseLabel) != "" || storage.GetHelmRelease(live).Name == "" {
 		return
 	}
-	var paths []string
-	for _, field := range secret.Fields {
-		if ssa.IsDataPath(field.Path) && field.From != nil {
-			paths = append(paths, field.Path)
-		}
-	}
+	paths := ssa.ListOverwrittenData(secret.Fields)
 	target := plan.NewTarget(live)
 	target.IsInUse, target.HasKeepAnnotation = true, false
 	if denial := d.CheckDeletion(target); denial != nil && len(paths) > 0 {

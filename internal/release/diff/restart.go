@@ -148,7 +148,7 @@ func (r configRevisions) ignoresConfig(reader, config *plan.Object) bool {
 // updateConfig returns the changes of a ConfigMap or Secret. If its data changes, the new
 // revision has a resource version from before the change, which is the same in every plan.
 func (r configRevisions) updateConfig(config, reader *plan.Object) keyRevisions {
-	changesData := config.Action == report.Create || slices.ContainsFunc(config.Fields, func(field report.Field) bool { return ssa.IsDataPath(field.Path) })
+	changesData := config.Action == report.Create || ssa.ChangesData(config.Fields)
 	_, isAssigned := r.changes[config]
 	if before := cmp.Or(config.Live, reader.Live); changesData && before != nil && !isAssigned {
 		keys := listChangedKeys(config.LiveContent(), cmp.Or(config.Result, config.Desired.Unstructured))

@@ -12,25 +12,16 @@ import (
 
 // visitContainers calls visit with each item of a containers or initContainers list in node that has an image.
 func visitContainers(node any, visit func(container map[string]any, image string)) {
-	switch node := node.(type) {
-	case []any:
-		for _, item := range node {
-			visitContainers(item, visit)
-		}
-	case map[string]any:
-		for key, child := range node {
-			if key == "containers" || key == "initContainers" {
-				for _, container := range kube.GetMaps(node, key) {
-					if image, isString := container["image"].(string); isString {
-						visit(container, image)
-					}
+	kube.VisitFields(node, func(parent map[string]any, key string) bool {
+		if key == "containers" || key == "initContainers" {
+			for _, container := range kube.GetMaps(parent, key) {
+				if image, isString := container["image"].(string); isString {
+					visit(container, image)
 				}
 			}
-			if key != "managedFields" && key != "status" {
-				visitContainers(child, visit)
-			}
 		}
-	}
+		return key != "managedFields" && key != "status"
+	})
 }
 
 // listImages returns the sorted images of object, or nil if object is nil.
