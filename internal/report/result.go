@@ -73,6 +73,20 @@ type Change struct {
 	Content map[string]any `json:"content,omitempty"`
 }
 
+// MergeChange appends change to changes, unless they have one for its object. If that is an update, it gains the fields and the new notes of change.
+func MergeChange(changes []Change, change Change) []Change {
+	index := slices.IndexFunc(changes, func(other Change) bool { return other.Ref == change.Ref })
+	if index < 0 {
+		return append(changes, change)
+	}
+	if merged := &changes[index]; merged.Action == Update {
+		newNotes := slices.DeleteFunc(slices.Clone(change.Notes), func(note string) bool { return slices.Contains(merged.Notes, note) })
+		merged.Fields, merged.Notes = slices.Concat(merged.Fields, change.Fields), slices.Concat(merged.Notes, newNotes)
+		merged.RecreatesNodes = merged.RecreatesNodes || change.RecreatesNodes
+	}
+	return changes
+}
+
 // IsDestructive reports whether c deletes or replaces an object, or recreates nodes.
 func (c Change) IsDestructive() bool {
 	return c.Action == Delete || c.Action == Replace || len(c.Destroys) > 0 || c.RecreatesNodes

@@ -3,6 +3,8 @@ package spec
 import (
 	"slices"
 	"strings"
+
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // addonKinds has, by the path of the field that enables an add-on, the kinds (Kind.group) whose CRDs the add-on always installs.
@@ -25,7 +27,7 @@ var addonKinds = map[string]string{
 
 // ListAddonKinds returns the kinds, as Kind.group, of the add-ons that rawCluster has enabled once s is applied. s may be nil.
 func (s *Spec) ListAddonKinds(rawCluster Message) (kinds []string) {
-	for _, path := range getSortedKeys(addonKinds) {
+	for _, path := range schema.GetSortedKeys(addonKinds) {
 		value := getValue(rawCluster, path)
 		if s != nil && !isUnspecified(clusterSchema.GetField(path), getValue(s.desired, path)) {
 			value = getValue(s.desired, path)

@@ -54,7 +54,7 @@ func planManagementUpdate(r *resource, update fieldUpdate) {
 
 // planPoolResize treats initialNodeCount as a minimum unless canDeleteNodes allows shrinking, and ignores it if the pool autoscales.
 func planPoolResize(r *resource, update fieldUpdate) {
-	if getBool(castOrZero[Message](r.getMergedValue("autoscaling")), "enabled") {
+	if getBool(schema.CastOrZero[Message](r.getMergedValue("autoscaling")), "enabled") {
 		return
 	}
 	desiredCount := getInt(r.desired, update.path)

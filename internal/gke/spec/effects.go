@@ -87,7 +87,7 @@ func (r *resource) formatImmutableSettings(defaults Message) string {
 			settings = append(settings, field.Path+"="+value)
 		}
 	}
-	for _, path := range getSortedKeys(defaults) {
+	for _, path := range schema.GetSortedKeys(defaults) {
 		if isUnspecified(r.root.GetField(path), getValue(r.desired, path)) {
 			settings = append(settings, path+"="+schema.FormatValue(defaults[path])+" (default)")
 		}

@@ -68,7 +68,7 @@ func ExportSpec(rawCluster Message, project, location string) Message {
 			}
 		}
 	})
-	exported := castOrZero[Message](omitDefaults(clusterSchema, live, nil))
+	exported := schema.CastOrZero[Message](omitDefaults(clusterSchema, live, nil))
 	setContextDependentFields(exported, live)
 	if getBool(live, autopilotPath) {
 		deleteValues(exported, strings.Fields(autopilotManagedPaths)...)
@@ -172,15 +172,15 @@ func omitDefaults(field schema.Field, value, parentDefault any) any {
 	case hasOwnDefault && isDefaultValue(field, value, defaultValue):
 		return nil
 	case field.IsMessage() && (value != nil || defaultValue != nil):
-		return omitMessageDefaults(field, castOrZero[Message](value), castOrZero[Message](defaultValue))
+		return omitMessageDefaults(field, schema.CastOrZero[Message](value), schema.CastOrZero[Message](defaultValue))
 	case value == nil && defaultValue == true:
 		return false
 	case value == nil && field.IsList && !hasOwnDefault && defaultValue != nil:
 		return []any{}
 	case field.IsList:
-		return omitListDefaults(field, castOrZero[[]any](value))
+		return omitListDefaults(field, schema.CastOrZero[[]any](value))
 	case field.IsMap:
-		return omitMapDefaults(field, castOrZero[Message](value))
+		return omitMapDefaults(field, schema.CastOrZero[Message](value))
 	case schema.IsZeroValue(field, value) && field.Type != schema.Boolean: // GKE returns false only if it differs from unset.
 		return nil
 	}
@@ -214,7 +214,7 @@ func omitMapDefaults(field schema.Field, entries Message) any {
 		switch {
 		case isServerEntry(field, key) && (field.ID != "NodeConfig.metadata" || value == "true"):
 		case field.GetElement().IsMessage():
-			result[key] = omitMessageDefaults(field.GetElement(), castOrZero[Message](value), nil)
+			result[key] = omitMessageDefaults(field.GetElement(), schema.CastOrZero[Message](value), nil)
 		default:
 			result[key] = value
 		}
@@ -229,14 +229,14 @@ func omitListDefaults(field schema.Field, elements []any) any {
 			if isServerEntry(field, element) {
 				continue
 			}
-			element = omitMessageDefaults(field.GetElement(), castOrZero[Message](element), nil)
+			element = omitMessageDefaults(field.GetElement(), schema.CastOrZero[Message](element), nil)
 		}
 		if element != nil {
 			result = append(result, element)
 		}
 	}
 	if strings.HasSuffix(strings.ToLower(field.ID), "locations") {
-		slices.SortFunc(result, func(a, b any) int { return cmp.Compare(castOrZero[string](a), castOrZero[string](b)) })
+		slices.SortFunc(result, func(a, b any) int { return cmp.Compare(schema.CastOrZero[string](a), schema.CastOrZero[string](b)) })
 	}
 	return replaceEmptyWithNil(result)
 }

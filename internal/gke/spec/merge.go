@@ -14,12 +14,12 @@ func mergeValues(field schema.Field, desired, live any) any {
 	case desired == nil, live != nil && isUnspecified(field, desired):
 		return schema.CopySettable(field, live)
 	case field.IsList:
-		return mergeLists(field, castOrZero[[]any](desired), castOrZero[[]any](live))
+		return mergeLists(field, schema.CastOrZero[[]any](desired), schema.CastOrZero[[]any](live))
 	case field.IsMap:
-		return mergeMaps(field, castOrZero[Message](desired), castOrZero[Message](live))
+		return mergeMaps(field, schema.CastOrZero[Message](desired), schema.CastOrZero[Message](live))
 	case field.IsMessage():
-		merged := copyCompatibleFields(field, castOrZero[Message](desired), castOrZero[Message](live))
-		for name, value := range castOrZero[Message](desired) {
+		merged := copyCompatibleFields(field, schema.CastOrZero[Message](desired), schema.CastOrZero[Message](live))
+		for name, value := range schema.CastOrZero[Message](desired) {
 			merged[name] = mergeValues(field.GetField(name), value, merged[name])
 		}
 		return merged
@@ -45,7 +45,7 @@ func mergeMaps(field schema.Field, desired, live Message) Message {
 
 // mergeLists returns the elements of desired, and the strings of live that GKE added, such as OAuth scopes.
 func mergeLists(field schema.Field, desired, live []any) []any {
-	merged := castOrZero[[]any](schema.CopySettable(field, desired))
+	merged := schema.CastOrZero[[]any](schema.CopySettable(field, desired))
 	for _, element := range live {
 		if _, isString := element.(string); isString && isServerEntry(field, element) && !slices.Contains(desired, element) {
 			merged = append(merged, element)

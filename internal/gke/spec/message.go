@@ -6,7 +6,6 @@
 package spec
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -25,7 +24,7 @@ var (
 func getValue(message Message, path string) any {
 	name, rest, isNested := strings.Cut(path, ".")
 	if isNested {
-		return getValue(castOrZero[Message](message[name]), rest)
+		return getValue(schema.CastOrZero[Message](message[name]), rest)
 	}
 	return message[name]
 }
@@ -40,43 +39,36 @@ func setValue(message Message, path string, value any) {
 	if message[name] == nil {
 		message[name] = Message{}
 	}
-	setValue(castOrZero[Message](message[name]), rest, value)
+	setValue(schema.CastOrZero[Message](message[name]), rest, value)
 }
 
 // deleteValues deletes the values at the dotted paths.
 func deleteValues(message Message, paths ...string) {
 	for _, path := range paths {
 		if name, rest, isNested := strings.Cut(path, "."); isNested {
-			deleteValues(castOrZero[Message](message[name]), rest)
+			deleteValues(schema.CastOrZero[Message](message[name]), rest)
 		} else {
 			delete(message, name)
 		}
 	}
 }
 
-// castOrZero returns value as a T, or the zero T if value is nil or has another type.
-func castOrZero[T any](value any) T {
-	typed, _ := value.(T)
-	return typed
-}
-
 func getString(message Message, path string) string {
-	return castOrZero[string](getValue(message, path))
+	return schema.CastOrZero[string](getValue(message, path))
 }
-func getBool(message Message, path string) bool { return castOrZero[bool](getValue(message, path)) }
+func getBool(message Message, path string) bool {
+	return schema.CastOrZero[bool](getValue(message, path))
+}
 func getInt(message Message, path string) int {
-	return int(castOrZero[float64](getValue(message, path)))
+	return int(schema.CastOrZero[float64](getValue(message, path)))
 }
 func getMessage(message Message, path string) Message {
-	return castOrZero[Message](getValue(message, path))
+	return schema.CastOrZero[Message](getValue(message, path))
 }
 
 // getList returns the list at path with elements of type T, or nil if it is absent or empty.
-func getList[T any](message Message, path string) (elements []T) {
-	for _, element := range castOrZero[[]any](getValue(message, path)) {
-		elements = append(elements, castOrZero[T](element))
-	}
-	return elements
+func getList[T any](message Message, path string) []T {
+	return schema.CastList[T](getValue(message, path))
 }
 
 // toJSONList converts elements to a non-nil list of decoded JSON values.
@@ -93,8 +85,6 @@ func subtractList(all, excluded []string) []string {
 	return slices.DeleteFunc(slices.Clone(all), func(element string) bool { return slices.Contains(excluded, element) })
 }
 
-func getSortedKeys[V any](entries map[string]V) []string { return slices.Sorted(maps.Keys(entries)) }
-
 // newStringSet returns the set of the whitespace-separated words in text.
 func newStringSet(text string) map[string]bool {
 	set := map[string]bool{}
@@ -106,5 +96,5 @@ func newStringSet(text string) map[string]bool {
 
 // copyMessage is schema.CopySettable for a message. The result is never nil.
 func copyMessage(field schema.Field, message Message) Message {
-	return castOrZero[Message](schema.CopySettable(field, message))
+	return schema.CastOrZero[Message](schema.CopySettable(field, message))
 }

@@ -57,7 +57,7 @@ func findModeViolation(cluster Message, path string, value any) string {
 
 // validateMode checks the document against the mode that it declares.
 func (s *Spec) validateMode() {
-	for _, path := range slices.Concat(strings.Fields(standardOnlyPaths), getSortedKeys(autopilotValues), []string{"releaseChannel.channel"}) {
+	for _, path := range slices.Concat(strings.Fields(standardOnlyPaths), schema.GetSortedKeys(autopilotValues), []string{"releaseChannel.channel"}) {
 		if violation := findModeViolation(s.desired, path, getValue(s.desired, path)); violation != "" {
 			s.AddErrorf(path, "remove it", "%s", violation)
 		}
@@ -71,7 +71,7 @@ func planAutoscalingUpdate(r *resource, update fieldUpdate) {
 	}
 	request := getMessage(r.planMergedUpdate(update), update.requestPath)
 	if getBool(r.live, autopilotPath) {
-		retainedFields := append(getSortedKeys(getMessage(r.desired, update.path)), "enableNodeAutoprovisioning", "defaultComputeClassConfig")
-		deleteValues(request, subtractList(getSortedKeys(request), retainedFields)...)
+		retainedFields := append(schema.GetSortedKeys(getMessage(r.desired, update.path)), "enableNodeAutoprovisioning", "defaultComputeClassConfig")
+		deleteValues(request, subtractList(schema.GetSortedKeys(request), retainedFields)...)
 	}
 }

@@ -59,9 +59,9 @@ func (a fieldAlias) convertValue(targetField schema.Field, value any) any {
 	case a.valueMap != nil:
 		return nil
 	case targetField.Type == schema.Int64:
-		return strconv.Itoa(int(castOrZero[float64](value)))
+		return strconv.Itoa(int(schema.CastOrZero[float64](value)))
 	case targetField.Type == schema.Int32:
-		number, _ := strconv.ParseFloat(castOrZero[string](value), 64) // The source field is an int64.
+		number, _ := strconv.ParseFloat(schema.CastOrZero[string](value), 64) // The source field is an int64.
 		return number
 	}
 	return schema.CopySettable(targetField, value)
@@ -129,7 +129,7 @@ var rules = schema.Rules{
 func isUnspecified(field schema.Field, desired any) bool {
 	switch {
 	case field.IsMessage():
-		return len(castOrZero[Message](desired)) == 0
+		return len(schema.CastOrZero[Message](desired)) == 0
 	case !schema.IsZeroValue(field, desired):
 		return false
 	}
@@ -152,7 +152,7 @@ var serverScopes = []string{scopePrefix + "logging.write", scopePrefix + "monito
 
 // isServerEntry reports whether entry, a map key or a list element of field, matches serverEntryPatterns.
 func isServerEntry(field schema.Field, entry any) bool {
-	key := castOrZero[string](entry) + getString(castOrZero[Message](entry), "key")
+	key := schema.CastOrZero[string](entry) + getString(schema.CastOrZero[Message](entry), "key")
 	return slices.ContainsFunc(serverEntryPatterns[field.ID], func(pattern string) bool {
 		isMatch, _ := path.Match(pattern, key) // The patterns are valid constants.
 		return isMatch
@@ -205,7 +205,7 @@ func normalizeCluster(rawCluster Message) Message {
 	live := copyMessage(clusterSchema, rawCluster)
 	schema.VisitMessages(clusterSchema, live, "", fillAliases)
 	for _, exclusion := range getMessage(live, "maintenancePolicy.window.maintenanceExclusions") { // GKE computes endTime for UNTIL_END_OF_SUPPORT.
-		deleteInactiveFields(schema.Field{Type: "TimeWindow"}, castOrZero[Message](exclusion), castOrZero[Message](exclusion))
+		deleteInactiveFields(schema.Field{Type: "TimeWindow"}, schema.CastOrZero[Message](exclusion), schema.CastOrZero[Message](exclusion))
 	}
 	for targetPath, sourcePath := range map[string]string{
 		"initialClusterVersion":             "currentMasterVersion",

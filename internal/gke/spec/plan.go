@@ -98,15 +98,8 @@ func (p Plan) GetNextCalls() (next []Call) {
 // MergeChanges returns one change for the cluster and one for each pool that calls modify.
 func MergeChanges(calls []Call) (changes []report.Change) {
 	for _, call := range calls {
-		switch index := slices.IndexFunc(changes, func(change report.Change) bool { return change.Ref == call.Change.Ref }); {
-		case call.Change.Action == "":
-		case index < 0:
-			changes = append(changes, call.Change)
-		case changes[index].Action == report.Update:
-			merged := &changes[index]
-			merged.RecreatesNodes = merged.RecreatesNodes || call.Change.RecreatesNodes
-			merged.Fields = slices.Concat(merged.Fields, call.Change.Fields)
-			merged.Notes = slices.Concat(merged.Notes, subtractList(call.Change.Notes, merged.Notes))
+		if call.Change.Action != "" {
+			changes = report.MergeChange(changes, call.Change)
 		}
 	}
 	return changes

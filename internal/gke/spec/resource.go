@@ -89,7 +89,7 @@ func deleteUndeclaredFields(request, desired Message, depth int) {
 	if depth == 0 {
 		return
 	}
-	deleteValues(request, subtractList(getSortedKeys(request), getSortedKeys(desired))...)
+	deleteValues(request, subtractList(schema.GetSortedKeys(request), schema.GetSortedKeys(desired))...)
 	for name := range request {
 		deleteUndeclaredFields(getMessage(request, name), getMessage(desired, name), depth-1)
 	}

@@ -21,7 +21,7 @@ func listLeafPaths(parent schema.Field, path string) []string {
 		return []string{path}
 	}
 	var paths []string
-	for _, name := range getSortedKeys(parent.GetFields()) {
+	for _, name := range schema.GetSortedKeys(parent.GetFields()) {
 		if field := parent.GetField(name); !field.IsOutputOnly {
 			paths = append(paths, listLeafPaths(field, schema.JoinPath(path, name))...)
 		}
@@ -75,18 +75,18 @@ func TestTables_ReferToExistingFields(t *testing.T) {
 	if err := yaml.Unmarshal(exportDefaultsYAML, &defaults); err != nil {
 		t.Fatal(err)
 	}
-	fieldIDs := slices.Concat(getSortedKeys(defaults), getSortedKeys(impliedValues), getSortedKeys(clearableFields), getSortedKeys(defaultedIfZeroFields), getSortedKeys(inputOnlyFields), getSortedKeys(orderedLists), getSortedKeys(serverEntryPatterns), getSortedKeys(enabledByDefaultFields))
+	fieldIDs := slices.Concat(schema.GetSortedKeys(defaults), schema.GetSortedKeys(impliedValues), schema.GetSortedKeys(clearableFields), schema.GetSortedKeys(defaultedIfZeroFields), schema.GetSortedKeys(inputOnlyFields), schema.GetSortedKeys(orderedLists), schema.GetSortedKeys(serverEntryPatterns), schema.GetSortedKeys(enabledByDefaultFields))
 	addPaths := func(message, paths string) {
 		fieldIDs = append(fieldIDs, strings.Fields(prefixPaths(message, paths))...)
 	}
 	addPaths("Cluster", derivedPaths+" "+autopilotManagedPaths+" "+ipAliasPaths)
-	addPaths("Cluster", strings.Join(slices.Concat(getSortedKeys(autopilotValues), autopilotImmutablePaths, getSortedKeys(addonKinds), getSortedKeys(immutableStandardDefaults), getSortedKeys(immutableAutopilotDefaults)), " "))
-	addPaths("NodePool", localSSDPaths+" "+strings.Join(getSortedKeys(immutablePoolDefaults), " "))
+	addPaths("Cluster", strings.Join(slices.Concat(schema.GetSortedKeys(autopilotValues), autopilotImmutablePaths, schema.GetSortedKeys(addonKinds), schema.GetSortedKeys(immutableStandardDefaults), schema.GetSortedKeys(immutableAutopilotDefaults)), " "))
+	addPaths("NodePool", localSSDPaths+" "+strings.Join(schema.GetSortedKeys(immutablePoolDefaults), " "))
 	for message, names := range trueByDefaultFields {
 		addPaths(message, strings.Join(names, " "))
 	}
 	for _, table := range []*fieldTable{getClusterTable(), getPoolTable()} {
-		addPaths(table.root.Type, strings.Join(slices.Concat(getSortedKeys(table.routes), getSortedKeys(table.immutablePaths), getSortedKeys(table.nodeRecreationPaths), getSortedKeys(table.controlPlaneRestartPaths)), " "))
+		addPaths(table.root.Type, strings.Join(slices.Concat(schema.GetSortedKeys(table.routes), schema.GetSortedKeys(table.immutablePaths), schema.GetSortedKeys(table.nodeRecreationPaths), schema.GetSortedKeys(table.controlPlaneRestartPaths)), " "))
 	}
 	for _, table := range []map[string][][2]string{conflictingFields, requiredFields, mutuallyExclusiveFields} {
 		for message, pairs := range table {

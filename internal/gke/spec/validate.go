@@ -69,7 +69,7 @@ func (s *Spec) validateSpec() {
 		deleteInactiveFields(parent, message, message)
 		s.validateCombinations(parent, message, path)
 		s.resolveAliases(parent, message, path)
-		for _, name := range getSortedKeys(message) {
+		for _, name := range schema.GetSortedKeys(message) {
 			if violation := findValueViolation(parent.GetField(name), message[name]); violation != "" {
 				s.AddErrorf(schema.JoinPath(path, name), "", "%s", violation)
 			}
@@ -142,7 +142,7 @@ func (s *Spec) resolveAliases(parent schema.Field, message Message, path string)
 
 // findValueViolation returns the predicate of an error message for an invalid value of field, or "".
 func findValueViolation(field schema.Field, value any) string {
-	text := castOrZero[string](value)
+	text := schema.CastOrZero[string](value)
 	switch {
 	case schema.IsZeroValue(field, value):
 	case field.ID == "Cluster.initialClusterVersion", field.ID == "NodePool.version":
@@ -153,16 +153,16 @@ func findValueViolation(field schema.Field, value any) string {
 		if _, err := netip.ParsePrefix(text); err != nil && !prefixLengthPattern.MatchString(text) {
 			return fmt.Sprintf("is %q, but must be a CIDR range such as 10.4.0.0/14, or a prefix length such as /14", text)
 		}
-	case strings.HasSuffix(field.ID, "NodeCount") && castOrZero[float64](value) < 0:
+	case strings.HasSuffix(field.ID, "NodeCount") && schema.CastOrZero[float64](value) < 0:
 		return "must not be negative"
 	case strings.HasSuffix(field.ID, ".oauthScopes"):
-		for _, scope := range castOrZero[[]any](value) {
-			if !strings.Contains(castOrZero[string](scope), "://") {
+		for _, scope := range schema.CastOrZero[[]any](value) {
+			if !strings.Contains(schema.CastOrZero[string](scope), "://") {
 				return fmt.Sprintf("contains %q, but a scope is a URL, such as %scloud-platform", scope, scopePrefix)
 			}
 		}
 	case strings.HasSuffix(field.ID, ".resourceLabels"):
-		return findLabelViolation(castOrZero[Message](value))
+		return findLabelViolation(schema.CastOrZero[Message](value))
 	case field.ID == "MasterAuth.username", field.ID == "MasterAuth.password":
 		return "cannot be set: GKE has no basic authentication since 1.19"
 	}
@@ -170,11 +170,11 @@ func findValueViolation(field schema.Field, value any) string {
 }
 
 func findLabelViolation(labels Message) string {
-	for _, key := range getSortedKeys(labels) {
+	for _, key := range schema.GetSortedKeys(labels) {
 		if input := map[string]string{ExpiryLabel: "ttl", sensitiveLabel: "secrets"}[key]; input != "" {
 			return "contains " + key + ", which gkeup sets from the " + input + " input"
 		}
-		for _, text := range []string{key, castOrZero[string](labels[key])} {
+		for _, text := range []string{key, schema.CastOrZero[string](labels[key])} {
 			if !labelPattern.MatchString(text) || utf8.RuneCountInString(text) > 63 {
 				return fmt.Sprintf("contains %q, but a Google Cloud label has at most 63 lowercase letters, digits, hyphens and underscores", text)
 			}

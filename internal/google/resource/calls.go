@@ -50,13 +50,7 @@ func (c call) Describe() string {
 func mergeChanges(calls []call) (changes []report.Change) {
 	for _, c := range calls {
 		for _, change := range c.changes {
-			switch index := slices.IndexFunc(changes, func(other report.Change) bool { return other.Ref == change.Ref }); {
-			case index < 0:
-				changes = append(changes, change)
-			case changes[index].Action == report.Update:
-				changes[index].Fields = slices.Concat(changes[index].Fields, change.Fields)
-				changes[index].Notes = slices.Concat(changes[index].Notes, change.Notes)
-			}
+			changes = report.MergeChange(changes, change)
 		}
 	}
 	return changes
@@ -174,7 +168,7 @@ func (t resourceTarget) planDeletion(live message) call {
 func (t resourceTarget) planUpdates(live message) (calls []call, err error) {
 	var errs []error
 	desired := t.getDesiredMessage(live)
-	for _, name := range getSortedKeys(desired) {
+	for _, name := range schema.GetSortedKeys(desired) {
 		diffs, immutableDiffs := t.diffField(name, desired[name], live[name])
 		if len(immutableDiffs) > 0 {
 			errs = append(errs, t.newError(name, "gkeup never replaces a resource: restore the value, or use another name",
@@ -203,10 +197,10 @@ func (t resourceTarget) getDesiredMessage(live message) message {
 	} else if makesPermanent && t.kind == addressKind {
 		labels, isDeclared := desired["labels"].(message)
 		if !isDeclared {
-			labels = castOrZero[message](live["labels"])
+			labels = schema.CastOrZero[message](live["labels"])
 		}
 		desired["labels"] = message{permanentLabel: "true"}
-		maps.Copy(castOrZero[message](desired["labels"]), labels)
+		maps.Copy(schema.CastOrZero[message](desired["labels"]), labels)
 	}
 	if t.kind != recordKind && (text != liveText || makesPermanent) {
 		desired["description"] = owner.formatDescription(text)
@@ -245,8 +239,8 @@ func (t resourceTarget) checkCleanupPolicies(name string, live message, change *
 	}
 	result := maps.Clone(live)
 	maps.Copy(result, t.spec)
-	deletesImages := slices.ContainsFunc(slices.Collect(maps.Values(castOrZero[message](result["cleanupPolicies"]))), func(entry any) bool {
-		return castOrZero[message](entry)["action"] == "DELETE"
+	deletesImages := slices.ContainsFunc(slices.Collect(maps.Values(schema.CastOrZero[message](result["cleanupPolicies"]))), func(entry any) bool {
+		return schema.CastOrZero[message](entry)["action"] == "DELETE"
 	})
 	// The fields are updated one at a time, so the policies are harmless only if the dry run is already enabled.
 	if !deletesImages || result["cleanupPolicyDryRun"] == true && (live["cleanupPolicyDryRun"] == true || name == "cleanupPolicyDryRun") {

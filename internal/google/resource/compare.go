@@ -23,7 +23,7 @@ var rules = schema.Rules{
 	InputOnlyFields: map[string]bool{"Network.params": true, "Subnetwork.params": true, "Router.params": true, "RouterMd5AuthenticationKey.key": true},
 	OrderedLists:    map[string]bool{"RRSetRoutingPolicyWrrPolicy.items": true},
 	IsUnspecified: func(field schema.Field, desired any) bool {
-		return desired == nil || field.Enum != nil && !field.IsList && strings.Contains(castOrZero[string](desired), "UNSPECIFIED")
+		return desired == nil || field.Enum != nil && !field.IsList && strings.Contains(schema.CastOrZero[string](desired), "UNSPECIFIED")
 	},
 	IsStringEquivalent: func(_ schema.Field, desired, live string) bool { return desired == live },
 	IsServerEntry:      isServerEntry,
@@ -51,7 +51,7 @@ var referencedKinds = map[string]*kind{
 }
 
 func isServerEntry(field schema.Field, entry any) bool {
-	key := castOrZero[string](entry)
+	key := schema.CastOrZero[string](entry)
 	return strings.HasSuffix(field.ID, ".labels") && (strings.HasPrefix(key, "goog-") || key == permanentLabel)
 }
 
@@ -62,7 +62,7 @@ func (d Document) visitStrings(m message, visit func(field schema.Field, value s
 			if text, isString := value.(string); isString {
 				m[name] = visit(parent.GetField(name), text)
 			}
-			list := castOrZero[[]any](value)
+			list := schema.CastOrZero[[]any](value)
 			for index, element := range list {
 				if text, isString := element.(string); isString {
 					list[index] = visit(parent.GetField(name), text)
@@ -89,8 +89,8 @@ func (d Document) normalizeMessage(m message) message {
 		}
 		return value
 	})
-	for id, cleanupPolicy := range castOrZero[message](m["cleanupPolicies"]) {
-		castOrZero[message](cleanupPolicy)["id"] = id
+	for id, cleanupPolicy := range schema.CastOrZero[message](m["cleanupPolicies"]) {
+		schema.CastOrZero[message](cleanupPolicy)["id"] = id
 	}
 	return m
 }
@@ -111,9 +111,9 @@ func (d Document) listReferences(m message) (paths []string) {
 
 // findEntry returns the entry of list that has the same value at key as entry, or nil.
 func findEntry(list any, key string, entry any) message {
-	for _, candidate := range castOrZero[[]any](list) {
-		if castOrZero[message](candidate)[key] == castOrZero[message](entry)[key] {
-			return castOrZero[message](candidate)
+	for _, candidate := range schema.CastOrZero[[]any](list) {
+		if schema.CastOrZero[message](candidate)[key] == schema.CastOrZero[message](entry)[key] {
+			return schema.CastOrZero[message](candidate)
 		}
 	}
 	return nil
@@ -130,14 +130,14 @@ func (d Document) diffField(name string, desired, live any) (diffs, immutableDif
 		}
 		return diffs, nil
 	}
-	for _, element := range castOrZero[[]any](desired) {
-		entry, liveEntry := castOrZero[message](element), findEntry(live, key, element)
+	for _, element := range schema.CastOrZero[[]any](desired) {
+		entry, liveEntry := schema.CastOrZero[message](element), findEntry(live, key, element)
 		path := name + "[" + getString(entry, key) + "]"
 		if liveEntry == nil {
 			diffs = append(diffs, report.Field{Path: path, To: entry})
 			continue
 		}
-		for _, child := range getSortedKeys(entry) {
+		for _, child := range schema.GetSortedKeys(entry) {
 			childDiffs := rules.DiffValues(field.GetField(child), entry[child], liveEntry[child], path+"."+child)
 			diffs = append(diffs, childDiffs...)
 			if immutableEntryFields[field.GetField(child).ID] {
@@ -150,8 +150,8 @@ func (d Document) diffField(name string, desired, live any) (diffs, immutableDif
 
 // isRangeExpansion reports whether the IP range desired contains live.
 func isRangeExpansion(desired, live any) bool {
-	desiredRange, desiredErr := netip.ParsePrefix(castOrZero[string](desired))
-	liveRange, liveErr := netip.ParsePrefix(castOrZero[string](live))
+	desiredRange, desiredErr := netip.ParsePrefix(schema.CastOrZero[string](desired))
+	liveRange, liveErr := netip.ParsePrefix(schema.CastOrZero[string](live))
 	return cmp.Or(desiredErr, liveErr) == nil && desiredRange.Bits() <= liveRange.Bits() && desiredRange.Contains(liveRange.Addr())
 }
 
@@ -159,9 +159,11 @@ func isRangeExpansion(desired, live any) bool {
 func mergeValues(field schema.Field, desired, live any) any {
 	switch key := listKeys[field.ID]; {
 	case field.IsList && key != "":
-		merged := slices.Clone(castOrZero[[]any](live))
-		for _, entry := range castOrZero[[]any](desired) {
-			index := slices.IndexFunc(merged, func(other any) bool { return castOrZero[message](other)[key] == castOrZero[message](entry)[key] })
+		merged := slices.Clone(schema.CastOrZero[[]any](live))
+		for _, entry := range schema.CastOrZero[[]any](desired) {
+			index := slices.IndexFunc(merged, func(other any) bool {
+				return schema.CastOrZero[message](other)[key] == schema.CastOrZero[message](entry)[key]
+			})
 			if index < 0 {
 				merged = append(merged, entry)
 			} else {
@@ -171,13 +173,13 @@ func mergeValues(field schema.Field, desired, live any) any {
 		return merged
 	case field.IsMap, field.IsMessage():
 		merged := message{}
-		maps.Copy(merged, castOrZero[message](live))
+		maps.Copy(merged, schema.CastOrZero[message](live))
 		for name := range merged {
 			if field.IsMap && !isServerEntry(field, name) {
 				delete(merged, name)
 			}
 		}
-		for name, value := range castOrZero[message](desired) {
+		for name, value := range schema.CastOrZero[message](desired) {
 			child := field.GetField(name)
 			if field.IsMap {
 				child = field.GetElement()

@@ -91,7 +91,7 @@ func ParseDocument(file string, node *yaml.Node) (*Document, error) {
 	fields := d.decoder.DecodeFields("Google Cloud", node, "", "apiVersion", "kind", "metadata", "spec")
 	kindNode, versionNode := cmp.Or(fields["kind"], emptyMapping), cmp.Or(fields["apiVersion"], emptyMapping)
 	if d.kind = findKind(kindNode.Value); d.kind == nil {
-		names := getSortedKeys(listKindsByName())
+		names := schema.GetSortedKeys(listKindsByName())
 		hint := cmp.Or(report.SuggestSpelling(kindNode.Value, names), "the supported kinds are "+strings.Join(names, ", "))
 		d.decoder.AddLineError(kindNode.Line, hint, fmt.Sprintf("%q is not a supported kind of Google Cloud resource", kindNode.Value))
 		return nil, d.decoder.TakeErrors()
@@ -113,12 +113,12 @@ func (d *Document) decodeMetadata(node *yaml.Node) {
 	if d.kind == addressKind {
 		d.parent = "global"
 	}
-	nodes := d.decoder.DecodeFields(d.kind.name, node, "metadata.", getSortedKeys(values)...)
+	nodes := d.decoder.DecodeFields(d.kind.name, node, "metadata.", schema.GetSortedKeys(values)...)
 	for field, value := range nodes {
 		*values[field] = value.Value
 	}
 	d.decoder.Ref = d.Ref()
-	for _, field := range getSortedKeys(values) {
+	for _, field := range schema.GetSortedKeys(values) {
 		pattern := cmp.Or(metadataPatterns[field], d.kind.namePattern)
 		switch value := *values[field]; {
 		case nodes[field] != nil && !pattern.MatchString(value):
@@ -167,7 +167,7 @@ func (d *Document) validateMessage(parent schema.Field, m message, path string) 
 			d.decoder.AddErrorf(schema.JoinPath(path, "ipCidrRange"), "", "is %q, but must be a range such as 10.0.0.0/20, with no host bits", text)
 		}
 	}
-	for _, name := range getSortedKeys(m) {
+	for _, name := range schema.GetSortedKeys(m) {
 		key := listKeys[parent.GetField(name).ID]
 		var seen []string
 		for index, entry := range getList[message](m, name) {
@@ -214,7 +214,7 @@ func resolveDocuments(documents []*Document, project string) (resolved []Documen
 		if d.project = cmp.Or(d.project, project); !projectPattern.MatchString(d.project) {
 			errs = append(errs, d.newError("", "set metadata.project or project_id", "needs the ID of a project, not its number; the project is %q", d.project))
 		}
-		d.spec = d.normalizeMessage(castOrZero[message](schema.CopySettable(d.getRootField(), d.spec)))
+		d.spec = d.normalizeMessage(schema.CastOrZero[message](schema.CopySettable(d.getRootField(), d.spec)))
 		if first, isDuplicate := sourcesByPath[d.getPath()]; isDuplicate {
 			errs = append(errs, d.newError("", "", "is declared twice; the first is at %s", first))
 		}

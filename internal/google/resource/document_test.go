@@ -3,6 +3,8 @@ package resource
 import (
 	"strings"
 	"testing"
+
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 func TestValidate_NamesTheLineAndTheCause(t *testing.T) {
@@ -49,13 +51,13 @@ func TestValidate_NamesTheLineAndTheCause(t *testing.T) {
 func TestTables_NameExistingFields(t *testing.T) {
 	for _, k := range listKindsByName() {
 		root := Document{kind: k}.getRootField()
-		for _, name := range append(strings.Fields(k.requiredFields+" "+k.patchFields), getSortedKeys(k.updateVerbs)...) {
+		for _, name := range append(strings.Fields(k.requiredFields+" "+k.patchFields), schema.GetSortedKeys(k.updateVerbs)...) {
 			if field := root.GetField(name); field.ID == "" || field.IsOutputOnly {
 				t.Errorf("%s has no settable field %s", k.name, name)
 			}
 		}
 	}
-	for _, ids := range [][]string{getSortedKeys(listKeys), getSortedKeys(immutableEntryFields), getSortedKeys(referencedKinds), getSortedKeys(rules.InputOnlyFields)} {
+	for _, ids := range [][]string{schema.GetSortedKeys(listKeys), schema.GetSortedKeys(immutableEntryFields), schema.GetSortedKeys(referencedKinds), schema.GetSortedKeys(rules.InputOnlyFields)} {
 		for _, id := range ids {
 			root := Document{kind: networkKind}.getRootField()
 			messageName, name, _ := strings.Cut(id, ".")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 )
 
@@ -90,7 +91,7 @@ func groupGrants(documents []Document, grants []Grant, isRemoval bool) (targets 
 	for _, grant := range grants {
 		grantsByPath[grant.Resource] = append(grantsByPath[grant.Resource], grant)
 	}
-	for _, resourcePath := range getSortedKeys(grantsByPath) {
+	for _, resourcePath := range schema.GetSortedKeys(grantsByPath) {
 		targets = append(targets, policyTarget{grantsByPath[resourcePath], isRemoval, sources})
 	}
 	return targets

@@ -1,12 +1,12 @@
 package resource
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gkeup/gkeup/internal/google/client"
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // kind describes how one kind of document maps to an API.
@@ -131,20 +131,7 @@ func listKindsByName() map[string]*kind {
 	return kinds
 }
 
-func getSortedKeys[V any](entries map[string]V) []string { return slices.Sorted(maps.Keys(entries)) }
-
-// castOrZero returns value as a T, or the zero T if value is nil or has another type.
-func castOrZero[T any](value any) T {
-	typed, _ := value.(T)
-	return typed
-}
-
-func getString(m message, field string) string { return castOrZero[string](m[field]) }
+func getString(m message, field string) string { return schema.CastOrZero[string](m[field]) }
 
 // getList returns the elements of the list field.
-func getList[T any](m message, field string) (elements []T) {
-	for _, element := range castOrZero[[]any](m[field]) {
-		elements = append(elements, castOrZero[T](element))
-	}
-	return elements
-}
+func getList[T any](m message, field string) []T { return schema.CastList[T](m[field]) }

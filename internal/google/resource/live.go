@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/gkeup/gkeup/internal/google/client"
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/report"
 	"github.com/gkeup/gkeup/internal/task"
 )
@@ -34,7 +35,7 @@ func (s *liveState) isDisabled(resourcePath string, api client.API) bool {
 
 // listDocuments returns the documents of k, sorted by path.
 func (s *liveState) listDocuments(k *kind) (documents []Document) {
-	for _, resourcePath := range getSortedKeys(s.documents) {
+	for _, resourcePath := range schema.GetSortedKeys(s.documents) {
 		if s.documents[resourcePath].kind == k {
 			documents = append(documents, s.documents[resourcePath])
 		}
@@ -112,7 +113,7 @@ func (r *reader) withLock(action func()) {
 // readServices ignores a denied request if the APIs are only implied, so that a run in a prepared project needs no role for them.
 func (r *reader) readServices(ctx context.Context, documents []Document) error {
 	defer close(r.servicesRead)
-	return task.ForEach(ctx, getSortedKeys(r.serviceTargets), func(project string) error {
+	return task.ForEach(ctx, schema.GetSortedKeys(r.serviceTargets), func(project string) error {
 		t := r.serviceTargets[project]
 		needsNumber := slices.ContainsFunc(documents, func(d Document) bool {
 			match := principalPattern.FindStringSubmatch(getString(d.spec, "member"))
@@ -276,8 +277,8 @@ func listItems(ctx context.Context, c *client.Client, api client.API, collection
 			return nil, err
 		}
 		items = append(items, getList[message](page, field)...)
-		for _, scopedList := range castOrZero[message](page["items"]) {
-			items = append(items, getList[message](castOrZero[message](scopedList), field)...)
+		for _, scopedList := range schema.CastOrZero[message](page["items"]) {
+			items = append(items, getList[message](schema.CastOrZero[message](scopedList), field)...)
 		}
 		if page["nextPageToken"] == nil || page["nextPageToken"] == "" {
 			return items, nil

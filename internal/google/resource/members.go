@@ -101,7 +101,7 @@ type Condition struct {
 }
 
 func parseCondition(value any) Condition {
-	m := castOrZero[message](value)
+	m := schema.CastOrZero[message](value)
 	return Condition{getString(m, "title"), getString(m, "description"), getString(m, "expression")}
 }
 
@@ -132,12 +132,12 @@ func (g Grant) matchesBinding(binding message) bool {
 
 // matchesMember compares email addresses without regard to case, and federated principals exactly.
 func (g Grant) matchesMember(member any) bool {
-	return member == g.Member || !strings.HasPrefix(g.Member, "principal") && strings.EqualFold(castOrZero[string](member), g.Member)
+	return member == g.Member || !strings.HasPrefix(g.Member, "principal") && strings.EqualFold(schema.CastOrZero[string](member), g.Member)
 }
 
 func (g Grant) isInPolicy(policy message) bool {
 	return slices.ContainsFunc(getList[message](policy, "bindings"), func(binding message) bool {
-		return g.matchesBinding(binding) && slices.ContainsFunc(castOrZero[[]any](binding["members"]), g.matchesMember)
+		return g.matchesBinding(binding) && slices.ContainsFunc(schema.CastOrZero[[]any](binding["members"]), g.matchesMember)
 	})
 }
 
@@ -147,7 +147,7 @@ func (g Grant) addToBindings(bindings []message) []message {
 	index := slices.IndexFunc(bindings, g.matchesBinding)
 	if index >= 0 {
 		bindings[index] = maps.Clone(bindings[index])
-		bindings[index]["members"] = slices.Concat(castOrZero[[]any](bindings[index]["members"]), []any{g.Member})
+		bindings[index]["members"] = slices.Concat(schema.CastOrZero[[]any](bindings[index]["members"]), []any{g.Member})
 		return bindings
 	}
 	binding := message{"role": g.Role, "members": []any{g.Member}}
@@ -164,9 +164,9 @@ func (g Grant) removeFromBindings(bindings []message) (remaining []message) {
 	for _, binding := range bindings {
 		if g.matchesBinding(binding) {
 			binding = maps.Clone(binding)
-			binding["members"] = slices.DeleteFunc(slices.Clone(castOrZero[[]any](binding["members"])), g.matchesMember)
+			binding["members"] = slices.DeleteFunc(slices.Clone(schema.CastOrZero[[]any](binding["members"])), g.matchesMember)
 		}
-		if !g.matchesBinding(binding) || len(castOrZero[[]any](binding["members"])) > 0 {
+		if !g.matchesBinding(binding) || len(schema.CastOrZero[[]any](binding["members"])) > 0 {
 			remaining = append(remaining, binding)
 		}
 	}

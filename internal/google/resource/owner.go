@@ -3,6 +3,8 @@ package resource
 import (
 	"regexp"
 	"strings"
+
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // These are stored formats.
@@ -39,7 +41,7 @@ func parseDescription(description string) (text string, _ *marker) {
 // getMarker returns the marker of the resource live, or nil.
 func getMarker(live message) *marker {
 	_, m := parseDescription(getString(live, "description"))
-	if m != nil && castOrZero[message](live["labels"])[permanentLabel] != nil {
+	if m != nil && schema.CastOrZero[message](live["labels"])[permanentLabel] != nil {
 		m.isEphemeral = false
 	}
 	return m

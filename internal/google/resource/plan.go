@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gkeup/gkeup/internal/google/client"
+	"github.com/gkeup/gkeup/internal/google/schema"
 	"github.com/gkeup/gkeup/internal/policy"
 	"github.com/gkeup/gkeup/internal/report"
 )
@@ -214,7 +215,7 @@ func (p *planner) planServices() {
 	if !slices.ContainsFunc(p.documents, p.isSelected) {
 		return
 	}
-	for _, project := range getSortedKeys(p.live.serviceTargets) {
+	for _, project := range schema.GetSortedKeys(p.live.serviceTargets) {
 		if live := p.live.services[project]; live != nil {
 			p.addStep(project, Step{target: *p.live.serviceTargets[project], live: live})
 		}
@@ -242,7 +243,7 @@ func (p *planner) planResources(deletedRecords []string) {
 
 // warnAboutUndeclaredEntries reports the entries of keyed lists that an owned resource retains, except those that GKE added.
 func (p *planner) warnAboutUndeclaredEntries(d Document, live message) {
-	for _, name := range getSortedKeys(live) {
+	for _, name := range schema.GetSortedKeys(live) {
 		key := listKeys[d.getRootField().GetField(name).ID]
 		for _, entry := range getList[message](live, name) {
 			if key != "" && p.isOwner(getMarker(live)) && findEntry(d.spec[name], key, entry) == nil && !strings.HasPrefix(getString(entry, key), "gke-") {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gkeup/gkeup/internal/google/schema"
 )
 
 // recordedExchange is a successful request in a recording. path is relative to the API's version.
@@ -53,7 +55,7 @@ func newRecordedDocument(e recordedExchange) string {
 			metadata += ", " + k.parentField + ": " + match[1]
 		}
 		if k == accountKind {
-			spec = castOrZero[message](spec["serviceAccount"])
+			spec = schema.CastOrZero[message](spec["serviceAccount"])
 		}
 		if k != recordKind {
 			delete(spec, "name")
@@ -114,7 +116,7 @@ func assertRecordedPlansEmpty(t *testing.T, text string, exchanges []recordedExc
 					d.spec[name] = value
 				}
 			}
-			maps.Copy(d.spec, castOrZero[message](e.request["serviceAccount"]))
+			maps.Copy(d.spec, schema.CastOrZero[message](e.request["serviceAccount"]))
 			delete(d.spec, "etag")
 		case strings.HasPrefix(e.path, d.getPath()) && e.method != "GET":
 			return comparedCount

@@ -82,7 +82,7 @@ func (d Document) listPlaceholders() (names []string) {
 
 // expandOutputs returns d with the non-empty values of outputs in place of their placeholders.
 func (d Document) expandOutputs(outputs map[string]string) Document {
-	d.spec = castOrZero[message](schema.CopySettable(d.getRootField(), d.spec))
+	d.spec = schema.CastOrZero[message](schema.CopySettable(d.getRootField(), d.spec))
 	d.visitStrings(d.spec, func(_ schema.Field, text string) string {
 		return placeholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
 			if value := outputs[strings.Trim(placeholder, "${}")]; value != "" {

@@ -33,14 +33,14 @@ func (r Rules) DiffValues(field Field, desired, live any, path string) (diffs []
 	switch {
 	case r.IsUnspecified(field, desired), live == nil && r.InputOnlyFields[field.ID]:
 	case field.IsMap:
-		return r.diffMaps(field, castOrZero[Message](desired), castOrZero[Message](live), path)
+		return r.diffMaps(field, CastOrZero[Message](desired), CastOrZero[Message](live), path)
 	case field.IsList:
-		if !r.isListSatisfied(field, castOrZero[[]any](desired), castOrZero[[]any](live)) {
+		if !r.isListSatisfied(field, CastOrZero[[]any](desired), CastOrZero[[]any](live)) {
 			return []report.Field{{Path: path, From: live, To: r.MergeValues(field, desired, live)}}
 		}
 	case field.IsMessage():
-		desired, live := castOrZero[Message](desired), castOrZero[Message](live)
-		for _, name := range getSortedKeys(desired) {
+		desired, live := CastOrZero[Message](desired), CastOrZero[Message](live)
+		for _, name := range GetSortedKeys(desired) {
 			diffs = append(diffs, r.DiffValues(field.GetField(name), desired[name], live[name], JoinPath(path, name))...)
 		}
 	default:
@@ -64,22 +64,22 @@ func (r Rules) isScalarEquivalent(field Field, desired, live any) bool {
 	case IsZeroValue(field, desired) && IsZeroValue(field, live):
 		return true
 	case isString:
-		return r.IsStringEquivalent(field, text, castOrZero[string](live))
+		return r.IsStringEquivalent(field, text, CastOrZero[string](live))
 	case field.Type == Number: // GKE stores these in single precision.
-		return float32(castOrZero[float64](desired)) == float32(castOrZero[float64](live))
+		return float32(CastOrZero[float64](desired)) == float32(CastOrZero[float64](live))
 	}
 	return desired == live
 }
 
 func (r Rules) diffMaps(field Field, desired, live Message, path string) (diffs []report.Field) {
-	for _, key := range getSortedKeys(desired) {
+	for _, key := range GetSortedKeys(desired) {
 		if live[key] != nil && field.GetElement().IsMessage() {
 			diffs = append(diffs, r.DiffValues(field.GetElement(), desired[key], live[key], JoinPath(path, key))...)
 		} else if live[key] == nil || desired[key] != live[key] {
 			diffs = append(diffs, report.Field{Path: JoinPath(path, key), From: live[key], To: desired[key]})
 		}
 	}
-	for _, key := range getSortedKeys(live) {
+	for _, key := range GetSortedKeys(live) {
 		if desired[key] == nil && !r.IsServerEntry(field, key) {
 			diffs = append(diffs, report.Field{Path: JoinPath(path, key), From: live[key]})
 		}
@@ -91,8 +91,8 @@ func (r Rules) diffMaps(field Field, desired, live Message, path string) (diffs 
 func (r Rules) isElementSatisfied(field Field, desired, live any) bool {
 	switch {
 	case r.AtomicMessages[field.Type]:
-		return !slices.ContainsFunc(getSortedKeys(field.GetFields()), func(name string) bool {
-			return !r.isScalarEquivalent(field.GetField(name), castOrZero[Message](desired)[name], castOrZero[Message](live)[name])
+		return !slices.ContainsFunc(GetSortedKeys(field.GetFields()), func(name string) bool {
+			return !r.isScalarEquivalent(field.GetField(name), CastOrZero[Message](desired)[name], CastOrZero[Message](live)[name])
 		})
 	case field.GetElement().IsMessage():
 		return r.IsSatisfied(field.GetElement(), desired, live)

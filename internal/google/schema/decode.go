@@ -134,7 +134,7 @@ func (d *Decoder) decodeMapping(parent Field, node *yaml.Node, path string) Mess
 		case lineByKey[name] != 0:
 			d.AddErrorf(fieldPath, "", "is also set on line %d", lineByKey[name])
 		case !isKnown:
-			d.AddErrorf(fieldPath, report.SuggestSpelling(name, getSortedKeys(parent.GetFields())), "is not a field of %s", parent.Type)
+			d.AddErrorf(fieldPath, report.SuggestSpelling(name, GetSortedKeys(parent.GetFields())), "is not a field of %s", parent.Type)
 		case field.IsOutputOnly:
 			d.AddErrorf(fieldPath, "remove it", "is output only: Google sets it")
 		case parent.IsMap && pair[1].ShortTag() == "!!null":

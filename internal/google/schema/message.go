@@ -14,13 +14,22 @@ import (
 // Message is an API message as decoded JSON, which distinguishes a field that is false from one that is unset.
 type Message = map[string]any
 
-// castOrZero returns value as a T, or the zero T if value is nil or has another type.
-func castOrZero[T any](value any) T {
+// CastOrZero returns value as a T, or the zero T if value is nil or has another type.
+func CastOrZero[T any](value any) T {
 	typed, _ := value.(T)
 	return typed
 }
 
-func getSortedKeys[V any](entries map[string]V) []string { return slices.Sorted(maps.Keys(entries)) }
+// CastList returns the elements of value, a list, each as by CastOrZero. It returns nil if there are none.
+func CastList[T any](value any) (elements []T) {
+	for _, element := range CastOrZero[[]any](value) {
+		elements = append(elements, CastOrZero[T](element))
+	}
+	return elements
+}
+
+// GetSortedKeys returns the keys of entries in ascending order.
+func GetSortedKeys[V any](entries map[string]V) []string { return slices.Sorted(maps.Keys(entries)) }
 
 // JoinPath appends the field name to path.
 func JoinPath(path, name string) string { return strings.Trim(path+"."+name, ".") }
@@ -91,7 +100,7 @@ func VisitMessages(field Field, value any, path string, visit func(field Field, 
 		if !field.IsMap {
 			visit(field, value, path)
 		}
-		for _, name := range getSortedKeys(value) {
+		for _, name := range GetSortedKeys(value) {
 			childField := field.GetElement()
 			if !field.IsMap {
 				childField = field.GetField(name)
