@@ -71,13 +71,28 @@ func (s *chaosScenario) runWithKills(t *testing.T, sampleCount int) {
 // runUntilKilled runs gkeup and sends it SIGKILL at point. It fails the test if the run does not reach point.
 func (c *chaosClient) runUntilKilled(t *testing.T, point killPoint, args []string) {
 	t.Logf("killing %s at %+v", args[0], point)
+	var occurrenceCount atomic.Int32
+	result, isKilled := c.killAtWrite(t, args, point.isAfter, func(r proxy.Request) bool {
+		return getWriteName(r) == point.writeName && occurrenceCount.Add(1) == point.occurrence
+	})
+	if !isKilled {
+		t.Fatalf("the run exited before the kill point:\n%s", result.Log)
+	}
+	// Only a run that holds the lock is certain to have a control plane.
+	if writes := c.takeWrites(); slices.Contains(writes, acquireLockWrite) && !slices.Contains(writes, releaseLockWrite) {
+		c.shortenLease(t)
+		c.expireSeedJob(t)
+	}
+}
+
+// killAtWrite runs gkeup, and sends it SIGKILL before or after the first write that isKillPoint selects.
+func (c *chaosClient) killAtWrite(t *testing.T, args []string, isAfter bool, isKillPoint func(proxy.Request) bool) (result runResult, isKilled bool) {
 	processCtx, killProcess := context.WithCancel(t.Context())
 	defer killProcess()
-	var occurrenceCount atomic.Int32
 	exited := make(chan struct{})
 	c.setHook(func(w http.ResponseWriter, r proxy.Request, next http.Handler) {
-		if r.IsWrite() && getWriteName(r) == point.writeName && occurrenceCount.Add(1) == point.occurrence {
-			if point.isAfter {
+		if r.IsWrite() && isKillPoint(r) {
+			if isAfter {
 				recordResponse(r, next)
 			}
 			killProcess()
@@ -88,14 +103,8 @@ func (c *chaosClient) runUntilKilled(t *testing.T, point killPoint, args []strin
 		}
 		forwardRequest(w, r, next)
 	})
-	result := c.runGkeup(processCtx, t, args...)
+	result = c.runGkeup(processCtx, t, args...)
 	close(exited)
-	if c.setHook(forwardRequest); processCtx.Err() == nil {
-		t.Fatalf("the run exited before the kill point:\n%s", result.Log)
-	}
-	// Only a run that holds the lock is certain to have a control plane.
-	if writes := c.takeWrites(); slices.Contains(writes, acquireLockWrite) && !slices.Contains(writes, releaseLockWrite) {
-		c.shortenLease(t)
-		c.expireSeedJob(t)
-	}
+	c.setHook(forwardRequest)
+	return result, processCtx.Err() != nil
 }

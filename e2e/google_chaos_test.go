@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -75,34 +74,18 @@ func (r googleChaosRun) runCommands(t *testing.T, runCommand func(commandIndex i
 // killAtGoogleWrite runs gkeup, and kills it before or after its write to Google with the 1-based number writeNumber.
 // It returns false if the run succeeded with fewer writes: retries make their count vary.
 func (r googleChaosRun) killAtGoogleWrite(t *testing.T, writeNumber int, isAfter bool, args []string) bool {
-	processCtx, killProcess := context.WithCancel(t.Context())
-	defer killProcess()
 	var writeCount atomic.Int32
-	exited := make(chan struct{})
 	r.takeWrites()
-	r.setHook(func(w http.ResponseWriter, request proxy.Request, next http.Handler) {
-		if request.API == proxy.GKE && request.IsWrite() && int(writeCount.Add(1)) == writeNumber {
-			if isAfter {
-				recordResponse(request, next)
-			}
-			killProcess()
-		}
-		if processCtx.Err() != nil {
-			<-exited
-			proxy.ResetStream()
-		}
-		forwardRequest(w, request, next)
+	result, isKilled := r.killAtWrite(t, args, isAfter, func(request proxy.Request) bool {
+		return request.API == proxy.GKE && int(writeCount.Add(1)) == writeNumber
 	})
-	result := r.runGkeup(processCtx, t, args...)
-	close(exited)
-	r.setHook(forwardRequest)
-	if processCtx.Err() == nil && !result.OK {
+	if !isKilled && !result.OK {
 		t.Fatalf("the run failed before the kill point:\n%s", result.Log)
 	}
 	if writes := r.takeWrites(); slices.Contains(writes, acquireLockWrite) && !slices.Contains(writes, releaseLockWrite) && !must(r.GetCluster(""))(t).IsDeleted() {
 		r.shortenLease(t)
 	}
-	return processCtx.Err() != nil
+	return isKilled
 }
 
 // TestChaosGoogleResources kills apply and destroy at their writes to Google, and fails a fifth of their requests.

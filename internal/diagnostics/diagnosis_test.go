@@ -6,23 +6,15 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
-)
 
-func parseObject(t *testing.T, apiVersion, kind, fields string) *unstructured.Unstructured {
-	t.Helper()
-	object := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal([]byte("{apiVersion: "+apiVersion+", kind: "+kind+", "+fields+"}"), object); err != nil {
-		t.Fatal(err)
-	}
-	return object
-}
+	"github.com/gkeup/gkeup/internal/kube/kubetest"
+)
 
 func TestDiagnoseObject_IsTerminalOnlyIfEveryCurrentPodFails(t *testing.T) {
 	const crashing = "containerStatuses: [{name: app, restartCount: 2, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 3}}}]"
 	const healthy = "conditions: [{type: Ready, status: 'True'}]"
 	newChild := func(kind, name, ownerUID, revision, status string) *unstructured.Unstructured {
-		return parseObject(t, "v1", kind, "metadata: {name: "+name+", uid: "+name+", annotations: {deployment.kubernetes.io/revision: '"+revision+
+		return kubetest.ParseObject(t, "v1", kind, "metadata: {name: "+name+", uid: "+name+", annotations: {deployment.kubernetes.io/revision: '"+revision+
 			"'}, ownerReferences: [{controller: true, uid: "+ownerUID+"}]}, status: {"+status+"}")
 	}
 	for name, test := range map[string]struct {
@@ -37,7 +29,7 @@ func TestDiagnoseObject_IsTerminalOnlyIfEveryCurrentPodFails(t *testing.T) {
 		actual := NewSnapshot([]*unstructured.Unstructured{
 			newChild("ReplicaSet", "old", "web", "9", ""), newChild("ReplicaSet", "new", "web", "10", ""),
 			newChild("Pod", "a", "old", "", test.oldPod), newChild("Pod", "b", "new", "", test.firstPod), newChild("Pod", "c", "new", "", test.secondPod),
-		}).DiagnoseObject(parseObject(t, "apps/v1", "Deployment", "metadata: {uid: web}, spec: {template: {spec: {}}}"))
+		}).DiagnoseObject(kubetest.ParseObject(t, "apps/v1", "Deployment", "metadata: {uid: web}, spec: {template: {spec: {}}}"))
 		if strings.Contains(actual.Message, "exited with code 3") != test.expectedExit || (actual.TerminalAfter != 0) != test.expectedTerminal {
 			t.Errorf("%s: diagnosis = %+v, expected exit=%t terminal=%t", name, actual, test.expectedExit, test.expectedTerminal)
 		}
@@ -65,7 +57,7 @@ func TestDiagnoseImagePull_IsTerminalOnlyForPermanentErrors(t *testing.T) {
 
 func TestFormatHint_FillsInClusterFacts(t *testing.T) {
 	cloud := CloudInfo{Project: "shop", Region: "us-east1", Network: "main", NodeServiceAccount: "nodes@shop"}
-	pod := parseObject(t, "v1", "Pod", "metadata: {namespace: prod}, spec: {serviceAccountName: web}")
+	pod := kubetest.ParseObject(t, "v1", "Pod", "metadata: {namespace: prod}, spec: {serviceAccountName: web}")
 	for expected, actual := range map[string]string{
 		"images --project builds --location europe --member serviceAccount:nodes@shop": cloud.FormatHint(diagnoseImagePull("europe-docker.pkg.dev/builds/images/app:1", []string{"failed to pull: 403 Forbidden"}), nil),
 		"--project shop --network main --region us-east1":                              cloud.FormatHint(Diagnosis{Hint: natHint}, nil),
@@ -92,7 +84,7 @@ func TestDiagnoseObject_StabilizationPeriodExceedsLastRun(t *testing.T) {
 		"exit after hours":    {"", formatLastState("05:00:00"), 0},
 		"readiness probe":     {"readinessProbe: {}", formatLastState("00:00:07"), 0},
 	} {
-		object := parseObject(t, "v1", "Pod", "spec: {restartPolicy: Always, containers: [{name: app, "+test.container+"}]}, status: {containerStatuses: [{name: app, "+test.status+"}]}")
+		object := kubetest.ParseObject(t, "v1", "Pod", "spec: {restartPolicy: Always, containers: [{name: app, "+test.container+"}]}, status: {containerStatuses: [{name: app, "+test.status+"}]}")
 		if actual := NewSnapshot(nil).DiagnoseObject(object).StabilizationPeriod; actual != test.expected {
 			t.Errorf("%s: StabilizationPeriod = %s, expected %s", name, actual, test.expected)
 		}

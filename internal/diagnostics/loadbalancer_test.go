@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/kube/kubetest"
 )
 
 func formatAge(age time.Duration) string { return time.Now().Add(-age).UTC().Format(time.RFC3339) }
@@ -17,7 +18,7 @@ func formatAge(age time.Duration) string { return time.Now().Add(-age).UTC().For
 func newEvent(t *testing.T, kind, fields string, firstAge, lastAge time.Duration) *unstructured.Unstructured {
 	t.Helper()
 	const format = "involvedObject: {kind: %s, name: web, fieldPath: 'spec.containers{app}'}, firstTimestamp: '%s', lastTimestamp: '%s', %s"
-	return parseObject(t, "v1", "Event", fmt.Sprintf(format, kind, formatAge(firstAge), formatAge(lastAge), fields))
+	return kubetest.ParseObject(t, "v1", "Event", fmt.Sprintf(format, kind, formatAge(firstAge), formatAge(lastAge), fields))
 }
 
 func TestDiagnoseObject_ReadsSyncResultOfLoadBalancer(t *testing.T) {
@@ -26,7 +27,7 @@ func TestDiagnoseObject_ReadsSyncResultOfLoadBalancer(t *testing.T) {
 	type result struct{ isRejected, isTerminal, isSynced bool }
 	content := "metadata: {name: web, managedFields: [{manager: gkeup, time: '" + formatAge(10*time.Minute) + "'}]}, " +
 		"spec: {type: LoadBalancer}, status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}"
-	ingress, service := parseObject(t, "networking.k8s.io/v1", "Ingress", content), parseObject(t, "v1", "Service", content)
+	ingress, service := kubetest.ParseObject(t, "networking.k8s.io/v1", "Ingress", content), kubetest.ParseObject(t, "v1", "Service", content)
 	type events = []*unstructured.Unstructured
 	for name, test := range map[string]struct {
 		object   *unstructured.Unstructured
@@ -48,7 +49,7 @@ func TestDiagnoseObject_ReadsSyncResultOfLoadBalancer(t *testing.T) {
 }
 
 func TestDiagnoseObject_LivenessFailureLastsUntilNextProbe(t *testing.T) {
-	pod := parseObject(t, "v1", "Pod", "metadata: {name: web}, spec: {containers: [{name: app, livenessProbe: {periodSeconds: 60, failureThreshold: 3}}]}, "+
+	pod := kubetest.ParseObject(t, "v1", "Pod", "metadata: {name: web}, spec: {containers: [{name: app, livenessProbe: {periodSeconds: 60, failureThreshold: 3}}]}, "+
 		"status: {conditions: [{type: Ready, status: 'True'}], containerStatuses: [{name: app, state: {running: {startedAt: '"+formatAge(time.Hour)+"'}}}]}")
 	for age, expected := range map[time.Duration]bool{0: true, 2 * time.Minute: false} {
 		event := newEvent(t, "Pod", "type: Warning, reason: Unhealthy, message: 'Liveness probe failed: 404'", age, age)
@@ -63,7 +64,7 @@ func TestDiagnoseObject_ComputeClassIsNotTerminal(t *testing.T) {
 		"{nodeSelectorTerms: [{matchExpressions: [{key: " + computeClassLabel + "}]}]}}}"
 	const selector = "nodeSelector: {" + computeClassLabel + ": autopilot}"
 	for spec, expected := range map[string]bool{"nodeSelector: {disk: ssd}": true, selector: false, affinity: false} {
-		pod := parseObject(t, "v1", "Pod", "spec: {"+spec+"}, status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}")
+		pod := kubetest.ParseObject(t, "v1", "Pod", "spec: {"+spec+"}, status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}")
 		if actual := NewSnapshot(nil).DiagnoseObject(pod).TerminalAfter != 0; actual != expected {
 			t.Errorf("%s: terminal = %t, expected %t", spec, actual, expected)
 		}
@@ -71,7 +72,7 @@ func TestDiagnoseObject_ComputeClassIsNotTerminal(t *testing.T) {
 }
 
 func TestNewSelectorFailure_NamesNearestLabels(t *testing.T) {
-	service := kube.Object{Unstructured: parseObject(t, "v1", "Service", "spec: {selector: {app: wbe}}")}
+	service := kube.Object{Unstructured: kubetest.ParseObject(t, "v1", "Service", "spec: {selector: {app: wbe}}")}
 	pods := []labelledPod{{"Deployment/db", map[string]string{"app": "db"}}, {"Deployment/web", map[string]string{"app": "web"}}}
 	const expected = "the nearest labels are app=web, of Deployment/web"
 	if actual := newSelectorFailure(service, pods).Message; !strings.Contains(actual, expected) {

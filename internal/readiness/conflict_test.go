@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/kube/kubetest"
 )
 
 func TestCheckConflict(t *testing.T) {
 	const deployment, widget = "apps/v1 Deployment", "example.com/v1 Widget"
 	const envFields = `{f:env: {'k:{"name":"A"}': {.: {}, f:value: {}}}}`
-	scaledObject := &kube.Live{Unstructured: parseObject(t, "keda.sh/v1alpha1", "ScaledObject", "spec: {scaleTargetRef: {name: web}}")}
+	scaledObject := &kube.Live{Unstructured: kubetest.ParseObject(t, "keda.sh/v1alpha1", "ScaledObject", "spec: {scaleTargetRef: {name: web}}")}
 	for name, test := range map[string]struct {
 		kind string
 		// gkeup applied the spec before with appliedFields. Then manager changed it to after, and owns managerFields.
@@ -39,7 +40,7 @@ func TestCheckConflict(t *testing.T) {
 		apiVersion, kind, _ := strings.Cut(test.kind, " ")
 		newVersion := func(manager, fields, spec string) kube.Object {
 			text := fmt.Sprintf("metadata: {name: web, managedFields: [{manager: %s, fieldsV1: {f:spec: %s}}]}, spec: %s", manager, fields, spec)
-			return kube.Object{Unstructured: parseObject(t, apiVersion, kind, text)}
+			return kube.Object{Unstructured: kubetest.ParseObject(t, apiVersion, kind, text)}
 		}
 		applied, current := newVersion(kube.FieldManager, test.appliedFields, test.before), newVersion(test.manager, test.managerFields, test.after)
 		actual := fmt.Sprint(checkConflict(&kube.Live{Object: applied}, current.Unstructured, test.releaseObjects))

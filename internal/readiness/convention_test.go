@@ -3,6 +3,8 @@ package readiness
 import (
 	"strings"
 	"testing"
+
+	"github.com/gkeup/gkeup/internal/kube/kubetest"
 )
 
 func TestComputeStatus_ReadsConventions(t *testing.T) {
@@ -30,7 +32,7 @@ func TestComputeStatus_ReadsConventions(t *testing.T) {
 		"healthy: false, errors: [denied]":               {State: InProgress, Message: "healthy is false"},
 		"observedGeneration: 2":                          {State: Unchecked, Message: "no known convention"},
 	} {
-		actual := ComputeStatus(parseObject(t, "example.com/v1", "Widget", "metadata: {generation: 2}, status: {"+status+"}"))
+		actual := ComputeStatus(kubetest.ParseObject(t, "example.com/v1", "Widget", "metadata: {generation: 2}, status: {"+status+"}"))
 		if actual.State != expected.State || !strings.Contains(actual.Message, expected.Message) {
 			t.Errorf("{%s}: status = %+v, expected %+v", status, actual, expected)
 		}

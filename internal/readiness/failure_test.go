@@ -9,6 +9,7 @@ import (
 
 	"github.com/gkeup/gkeup/internal/diagnostics"
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/kube/kubetest"
 )
 
 func TestIsTerminalFailure_IgnoresRunsStartedBeforePeersAreReady(t *testing.T) {
@@ -30,7 +31,7 @@ func TestIsTerminalFailure_IgnoresRunsStartedBeforePeersAreReady(t *testing.T) {
 	} {
 		w := &waiter{pending: map[kube.ID]*trackedObject{}}
 		addWorkload := func(name string) *trackedObject {
-			object := parseObject(t, "apps/v1", "StatefulSet", fmt.Sprintf("metadata: {name: %s, uid: %[1]s}, spec: {template: {spec: {}}}", name))
+			object := kubetest.ParseObject(t, "apps/v1", "StatefulSet", fmt.Sprintf("metadata: {name: %s, uid: %[1]s}, spec: {template: {spec: {}}}", name))
 			tracked := &trackedObject{Live: &kube.Live{Unstructured: object}}
 			w.tracked, w.peers, w.pending[kube.GetID(object)] = append(w.tracked, tracked), append(w.peers, tracked), tracked
 			return tracked
@@ -44,7 +45,7 @@ func TestIsTerminalFailure_IgnoresRunsStartedBeforePeersAreReady(t *testing.T) {
 			if app.status = newInProgressStatus("starting"); observed.containerState == unprobed {
 				app.status, app.readySince = readyStatus, time.Now()
 			}
-			pod := parseObject(t, "v1", "Pod", fmt.Sprintf("metadata: {ownerReferences: [{controller: true, uid: app}]}, spec: {restartPolicy: Always, containers: [{name: app}]}, "+
+			pod := kubetest.ParseObject(t, "v1", "Pod", fmt.Sprintf("metadata: {ownerReferences: [{controller: true, uid: app}]}, spec: {restartPolicy: Always, containers: [{name: app}]}, "+
 				"status: {containerStatuses: [{name: app, restartCount: %d, %s}]}", observed.startCount-1, observed.containerState))
 			diagnosis := diagnostics.NewSnapshot([]*unstructured.Unstructured{pod}).DiagnoseObject(app.Unstructured)
 			w.handleInspection(inspection{startedAt: time.Now().Add(-time.Millisecond), diagnoses: map[kube.ID]diagnostics.Diagnosis{kube.GetID(app.Unstructured): diagnosis}})

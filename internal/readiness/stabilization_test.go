@@ -8,6 +8,7 @@ import (
 
 	"github.com/gkeup/gkeup/internal/diagnostics"
 	"github.com/gkeup/gkeup/internal/kube"
+	"github.com/gkeup/gkeup/internal/kube/kubetest"
 )
 
 func TestConfirmReadiness_RequiresTheRemainingStabilizationPeriod(t *testing.T) {
@@ -25,8 +26,8 @@ func TestConfirmReadiness_RequiresTheRemainingStabilizationPeriod(t *testing.T) 
 			"00:00:00", 23 * time.Second},
 	} {
 		podSpec := "spec: {restartPolicy: Always, containers: [{name: app, " + test.container + "}]}"
-		workload := parseObject(t, "v1", "ReplicationController", "metadata: {uid: web}, spec: {replicas: 1, template: {"+podSpec+"}}")
-		pod := parseObject(t, "v1", "Pod", "metadata: {ownerReferences: [{controller: true, uid: web}]}, "+podSpec+", status: {containerStatuses: [{name: app, "+
+		workload := kubetest.ParseObject(t, "v1", "ReplicationController", "metadata: {uid: web}, spec: {replicas: 1, template: {"+podSpec+"}}")
+		pod := kubetest.ParseObject(t, "v1", "Pod", "metadata: {ownerReferences: [{controller: true, uid: web}]}, "+podSpec+", status: {containerStatuses: [{name: app, "+
 			test.containerStatus+"}], conditions: [{type: Ready, status: 'True', lastTransitionTime: '2999-01-01T"+test.readyAt+"Z'}]}")
 		w := &waiter{StabilizationPeriod: 10 * time.Second}
 		tracked := &trackedObject{Live: &kube.Live{Unstructured: workload}, status: readyStatus, wasInProgress: true, readySince: time.Now()}

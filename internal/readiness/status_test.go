@@ -4,18 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
+	"github.com/gkeup/gkeup/internal/kube/kubetest"
 )
-
-func parseObject(t *testing.T, apiVersion, kind, fields string) *unstructured.Unstructured {
-	t.Helper()
-	object := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal([]byte("{apiVersion: "+apiVersion+", kind: "+kind+", "+fields+"}"), object); err != nil {
-		t.Fatal(err)
-	}
-	return object
-}
 
 func TestComputeStatus(t *testing.T) {
 	const gateway, generation2 = "gateway.networking.k8s.io/v1", "metadata: {generation: 2}, "
@@ -78,7 +68,7 @@ func TestComputeStatus(t *testing.T) {
 		{"networking.gke.io/v1", "ManagedCertificate", "spec: {domains: [a]}, " + failedCertificate, Failed, "a is FailedNotVisible"},
 		{"networking.gke.io/v1", "ManagedCertificate", "spec: {domains: [b]}, " + failedCertificate, Unchecked, "previous domains"},
 	} {
-		actual := ComputeStatus(parseObject(t, test.apiVersion, test.kind, test.fields))
+		actual := ComputeStatus(kubetest.ParseObject(t, test.apiVersion, test.kind, test.fields))
 		if actual.State != test.expectedState || !strings.Contains(actual.Message, test.expectedMessage) {
 			t.Errorf("%s {%s}: status = %+v, expected state %d with message %q", test.kind, test.fields, actual, test.expectedState, test.expectedMessage)
 		}
