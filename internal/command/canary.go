@@ -12,14 +12,13 @@ import (
 	"github.com/gkeup/gkeup/internal/report"
 )
 
-// sweepCanary deletes the canary of the release of summary, unless its run still holds the lock. It takes a copy of the run that has listed the releases.
-func sweepCanary(ctx context.Context, r run, summary storage.Summary) (err error) {
-	client := r.store.Client()
-	if storage.ResolvePendingStatus(ctx, client, summary.Key, summary.History).GetCurrent().Status == storage.StatusPending {
+// sweepCanary deletes the canary of the release of summary, unless its run still holds the lock.
+func sweepCanary(ctx context.Context, sweep *run, summary storage.Summary) error {
+	if storage.ResolvePendingStatus(ctx, sweep.store.Client(), summary.Key, summary.History).GetCurrent().Status == storage.StatusPending {
 		return nil
 	}
-	r.key = summary.Key
-	if r.store, err = storage.Open(ctx, client, r.key, r.LockHolder, r.reporter); err != nil {
+	r, err := openListedRelease(ctx, sweep, summary.Key)
+	if err != nil {
 		return err
 	}
 	defer r.releaseLock(ctx)

@@ -11,7 +11,7 @@ import (
 	"github.com/gkeup/gkeup/internal/task"
 )
 
-// RunList reports the releases of optionoptions.Namespace or, if that is empty, of the cluster.
+// RunList reports the releases of options.Namespace or, if that is empty, of the cluster.
 func RunList(ctx context.Context, options Options, reporter *report.Reporter) error {
 	options.Release = ""
 	r, err := findDeclaredCluster(ctx, newSession(options, reporter))

@@ -112,7 +112,7 @@ func (a *application) addResourceSteps(ctx context.Context, p *plan.Plan) (err e
 			client = a.store.Client()
 		}
 		// An output that has no value yet remains a placeholder, and its step reports the error.
-		values, _ := a.newOutputs().FetchValues(ctx, client, execute.Result{Plan: p, States: p.NewStates()}.ListLiveObjects(), false)
+		values, _ := a.newOutputs().FetchValues(ctx, client, execute.NewResult(p).ListLiveObjects(), false)
 		resources, err = resources.ExpandOutputs(values)
 	}
 	p.Steps = schedule.DeployResources(p.Steps, resources, a.WaitForURL != "" && !strings.Contains(a.WaitForURL, "${"))

@@ -121,7 +121,7 @@ func (r *run) publishPlan(ctx context.Context, p proposal, planErr error) error 
 		return planErr
 	}
 	if r.store != nil {
-		r.newOutputs().Publish(execute.Result{Plan: p.Plan, States: p.NewStates()}.ListLiveObjects())
+		r.newOutputs().Publish(execute.NewResult(p.Plan).ListLiveObjects())
 	}
 	if planErr != nil {
 		return planErr

@@ -37,7 +37,7 @@ func RunStatus(ctx context.Context, options Options, reporter *report.Reporter) 
 	reporter.SetHistory(report.History{Objects: statuses, CurrentRevision: summarizeRevision(current)})
 	reporter.SetOutput("images", strings.Join(p.Desired.Images, ","))
 	outputs := r.newOutputs()
-	sources, err := outputs.Fetch(ctx, client, execute.Result{Plan: p, States: p.NewStates()}.ListLiveObjects(), false)
+	sources, err := outputs.Fetch(ctx, client, execute.NewResult(p).ListLiveObjects(), false)
 	outputs.Publish(sources)
 	return errors.Join(statusErr, err)
 }

@@ -42,7 +42,7 @@ func RunSweep(ctx context.Context, options Options, reporter *report.Reporter) e
 			withCanary = append(withCanary, summary)
 		}
 	}
-	canaryErr := sweepItems(ctx, s, withCanary, func(summary storage.Summary) error { return sweepCanary(ctx, *r, summary) })
+	canaryErr := sweepItems(ctx, s, withCanary, func(summary storage.Summary) error { return sweepCanary(ctx, r, summary) })
 	return errors.Join(canaryErr, sweepItems(ctx, s, slices.Sorted(maps.Keys(byNamespace)), func(namespace string) error {
 		releases := byNamespace[namespace]
 		if len(releases) > 1 {
@@ -69,19 +69,26 @@ func sweepItems[T any](ctx context.Context, s session, items []T, sweepItem func
 
 // sweepNamespace destroys the last of releases after the others, so that it can delete the namespace that it created.
 func sweepNamespace(ctx context.Context, r *run, releases []storage.Summary) error {
-	sweepOne := func(summary storage.Summary) error { return sweepRelease(ctx, *r, summary) }
+	sweepOne := func(summary storage.Summary) error { return sweepRelease(ctx, r, summary) }
 	lastIndex := len(releases) - 1
 	return errors.Join(sweepItems(ctx, r.session, releases[:lastIndex], sweepOne), sweepOne(releases[lastIndex]))
 }
 
-// sweepRelease takes a copy of the run that has listed the releases.
-func sweepRelease(ctx context.Context, r run, summary storage.Summary) (err error) {
-	r.reporter.LogInfof(summary.GetRef(), "expired at %s", summary.Expiry.Format(time.RFC3339))
-	r.key = summary.Key
-	if r.store, err = storage.Open(ctx, r.store.Client(), r.key, r.LockHolder, r.reporter); err != nil {
+func sweepRelease(ctx context.Context, sweep *run, summary storage.Summary) error {
+	sweep.reporter.LogInfof(summary.GetRef(), "expired at %s", summary.Expiry.Format(time.RFC3339))
+	r, err := openListedRelease(ctx, sweep, summary.Key)
+	if err != nil {
 		return err
 	}
-	return destruction{run: &r, shouldDestroy: isExpired}.destroyRelease(ctx)
+	return destruction{run: r, shouldDestroy: isExpired}.destroyRelease(ctx)
+}
+
+// openListedRelease returns a copy of sweep, the run that has listed the releases, for the release key.
+func openListedRelease(ctx context.Context, sweep *run, key storage.Key) (r *run, err error) {
+	r = new(*sweep)
+	r.key = key
+	r.store, err = storage.Open(ctx, sweep.store.Client(), key, r.LockHolder, r.reporter)
+	return r, err
 }
 
 func sweepClusters(ctx context.Context, s session) error {

@@ -62,6 +62,9 @@ type Result struct {
 	CanRollBack bool
 }
 
+// NewResult returns the Result of p before its first step.
+func NewResult(p *plan.Plan) Result { return Result{Plan: p, States: p.NewStates()} }
+
 // ListLiveObjects returns the objects of the release that exist, as last observed.
 func (r Result) ListLiveObjects() []*kube.Live {
 	return r.collectLive(func(object *plan.Object) bool { return object.IsDesired() || object.Role.IsExcluded() })
@@ -168,7 +171,7 @@ var handlers = map[plan.StepType]func(context.Context, stepRun) error{
 func (e Executor) Execute(ctx context.Context, p *plan.Plan) (Result, error) {
 	abortCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	x := &execution{Executor: e, plan: p, abortCtx: abortCtx, result: Result{Plan: p, States: p.NewStates()}, pending: map[*plan.Step][]report.Pending{}}
+	x := &execution{Executor: e, plan: p, abortCtx: abortCtx, result: NewResult(p), pending: map[*plan.Step][]report.Pending{}}
 	if e.Store != nil {
 		x.client, x.revisions = e.Store.Client(), storage.NewRevisionWriter(e.Store)
 	}
