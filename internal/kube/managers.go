@@ -29,7 +29,7 @@ var (
 	// kubectlApplyManagers are a DeploymentTool until gkeup has applied the object, and a Person afterwards.
 	kubectlApplyManagers   = []string{"kubectl", "kubectl-client-side-apply"}
 	deploymentToolManagers = []string{
-		"helm", "Terraform", "HashiCorp", "kapp", "configsync.gke.io",
+		"helm", "Terraform", "HashiCorp", "kapp", "configsync.gke.io", "kube-addon-manager",
 		"kustomize-controller", "helm-controller", "argocd-controller", "argocd-application-controller",
 	}
 	// interactiveManagerPrefixes start the names of the clients with which a person edits an object. Mozilla is any browser.
