@@ -35,7 +35,10 @@ func addControllerFields(object *unstructured.Unstructured) {
 	case "CronJob":
 		addToPodSpec("spec.jobTemplate.spec.template.spec")
 	case "Service":
-		addKey("spec.selector")
+		// That is the default of a headless Service without a selector, and is invalid with one on a single-stack cluster.
+		if getNestedValue(object.Object, "spec.ipFamilyPolicy") != "RequireDualStack" {
+			addKey("spec.selector")
+		}
 	case "ServiceAccount":
 		prependItem("imagePullSecrets", map[string]any{"name": controllerMark})
 	case "Ingress":

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -169,7 +170,12 @@ func getNestedValue(content map[string]any, path string) any {
 // dryRunFreshObjects returns what kubectl apply would create. It discards the cases whose manifest is invalid.
 func (b *convergenceBatch) dryRunFreshObjects(t *testing.T, getManifest func(*convergenceCase) *unstructured.Unstructured) objectsByName {
 	// kubectl prints objects only if all are valid, but prints the name of each valid one.
-	names, _ := b.newKubectlCommand(t, "apply", "--dry-run=server", "-o", "name", "-f", b.writeManifests(t, b.cases, getManifest)).Output()
+	names, err := b.newKubectlCommand(t, "apply", "--dry-run=server", "-o", "name", "-f", b.writeManifests(t, b.cases, getManifest)).Output()
+	if exit, hasExited := errors.AsType[*exec.ExitError](err); hasExited && len(names) > 0 {
+		t.Logf("discarded cases:\n%s", exit.Stderr)
+	} else {
+		must(names, err)(t)
+	}
 	b.cases = slices.DeleteFunc(b.cases, func(c *convergenceCase) bool { return !strings.Contains(string(names), "/"+c.name+"\n") })
 	output := must(b.newKubectlCommand(t, "apply", "--dry-run=server", "-o", "json", "-f", b.writeManifests(t, b.cases, getManifest)).Output())(t)
 	var list unstructured.UnstructuredList
