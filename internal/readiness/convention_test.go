@@ -22,6 +22,7 @@ func TestComputeStatus_ReadsConventions(t *testing.T) {
 		"conditions: [{type: Gardened, status: 'False'}]":                                        {State: Unchecked, Message: "no known convention"},
 		"ancestors: [{conditions: [{type: Accepted, status: 'False', message: conflict}]}]":      {State: InProgress, Message: "conflict"},
 		"phase: Degraded, message: aborted, observedGeneration: '2'":                             {State: InProgress, Message: "phase is Degraded: aborted"},
+		"conditions: [{type: Available, status: 'False', reason: NoPodReady}]":                   {State: InProgress, Message: "NoPodReady"},
 		"phase: Healthy, observedGeneration: '1'":                                                {State: InProgress, Message: "its controller"},
 		"phase: Paused, conditions: [{type: Healthy, status: 'False'}]":                          {State: Unchecked, Message: "phase is Paused"},
 		"phase: Provisioning":                            {State: InProgress, Message: "Provisioning"},
