@@ -45,8 +45,6 @@ type Digests struct {
 	// Wait blocks until it can return images.State.Digests. It returns an error for each tag that
 	// its registry reports as absent. The first call logs other errors as warnings.
 	Wait func() (map[string]string, error)
-	// isDenied holds the tags whose registry denied access, once Wait has returned.
-	isDenied map[string]bool
 }
 
 // StartResolvingDigests returns immediately. It resolves those of references that have a tag and no digest.
@@ -67,15 +65,14 @@ func StartResolvingDigests(ctx context.Context, references []string, client *reg
 			resolved[i], errs[i] = client.ResolveDigest(ctx, name.String())
 		})
 	}
-	isDenied := map[string]bool{}
-	return Digests{isDenied: isDenied, Wait: sync.OnceValues(func() (map[string]string, error) {
+	return Digests{Wait: sync.OnceValues(func() (map[string]string, error) {
 		running.Wait()
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		digests := map[string]string{}
 		for i, tag := range tags {
-			digests[tag], isDenied[tag] = resolved[i], registry.IsAccessDenied(errs[i])
+			digests[tag] = resolved[i]
 			errs[i] = reportRegistryError(tag, errs[i], reporter)
 		}
 		return digests, errors.Join(errs...)
@@ -112,7 +109,7 @@ func (d Digests) SetImages(ctx context.Context, p *Planner, desired *plan.Desire
 	desired.ImageDigests = maps.Clone(digests)
 	state := images.State{Digests: digests, GetLive: p.getLive, Stored: p.live.Record.Images}
 	return p.updateObjects(desired, func(objects []kube.Object) (_ []kube.Object, err error) {
-		if err := d.checkDeniedTags(objects, state); err != nil {
+		if err := checkUnresolvedTags(objects, state); err != nil {
 			return nil, err
 		}
 		state.Pods, err = p.listPods(ctx, images.ListPodNamespaces(objects, state))
@@ -122,14 +119,15 @@ func (d Digests) SetImages(ctx context.Context, p *Planner, desired *plan.Desire
 	})
 }
 
-// checkDeniedTags returns a failure for each tag whose new build, if there is one, the run would skip.
-func (d Digests) checkDeniedTags(objects []kube.Object, state images.State) error {
+// checkUnresolvedTags returns a failure for each tag whose new build, if there is one, the run would skip.
+func checkUnresolvedTags(objects []kube.Object, state images.State) error {
 	var errs []error
-	for _, tag := range slices.Sorted(maps.Keys(d.isDenied)) {
-		if d.isDenied[tag] && images.CanHaveMoved(tag, objects, state) {
+	for _, tag := range slices.Sorted(maps.Keys(state.Digests)) {
+		if state.Digests[tag] == "" && images.CanHaveMoved(tag, objects, state) {
 			errs = append(errs, &report.Failure{
-				Reason: report.Rejected, Message: "images: " + tag + " is already deployed and may have moved, but its registry denied access",
-				Hint: "let the runner read the registry (roles/artifactregistry.reader, or docker login), pass the digest or a tag with the commit hash, or set pin_images to false",
+				Reason: report.Rejected, Message: "images: " + tag + " is already deployed and may have moved, but its registry did not resolve it",
+				Hint: "let the runner reach and read the registry (roles/artifactregistry.reader, or docker login), " +
+					"pass the digest or a tag with the commit hash, or set pin_images to false",
 			})
 		}
 	}
