@@ -151,6 +151,8 @@ func rejectArguments(args []string) (err error) {
 // addFlags adds every flag to cmd and returns it, so that the same arguments are valid
 // for plan, apply and destroy. The help of cmd lists only the flags that it uses.
 func (c *commandLine) addFlags(cmd *cobra.Command) *cobra.Command {
+	// cobra retains each flag that has a completion function in a global map.
+	isCompleting := len(c.process.Args) > 0 && strings.HasPrefix(c.process.Args[0], cobra.ShellCompRequestCmd)
 	for _, in := range new(invocation).listInputs() {
 		if in.isActionOnly {
 			continue
@@ -163,7 +165,7 @@ func (c *commandLine) addFlags(cmd *cobra.Command) *cobra.Command {
 		if in.isBoolean {
 			flag.NoOptDefVal = "true"
 		}
-		if complete := c.newCompletionFunc(in); complete != nil {
+		if complete := c.newCompletionFunc(in); isCompleting && complete != nil {
 			_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete) // the flag exists
 		}
 	}
