@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -158,7 +159,8 @@ func pairItems(patterns, candidates []any, canPair func(patternIndex, candidateI
 	for index, candidate := range candidates {
 		unpaired[index] = collectScalars(map[string]bool{}, "", candidate)
 	}
-	for _, isPartial := range []bool{false, true} {
+	// A pattern must not take a candidate with which it has no scalar in common from a later one that has.
+	for _, minCommonCount := range []int{math.MaxInt, 1, 0} {
 		for patternIndex, pattern := range patterns {
 			if _, isPaired := pairs[patternIndex]; isPaired {
 				continue
@@ -168,7 +170,7 @@ func pairItems(patterns, candidates []any, canPair func(patternIndex, candidateI
 			for index, candidate := range unpaired {
 				commonCount := countMembers(scalars, candidate)
 				rank := []int{-commonCount, len(candidate), index}
-				isAccepted := (isPartial || commonCount == len(scalars)) && canPair(patternIndex, index, commonCount)
+				isAccepted := commonCount >= min(minCommonCount, len(scalars)) && canPair(patternIndex, index, commonCount)
 				if isAccepted && (best == nil || slices.Compare(rank, best) < 0) {
 					best = rank
 				}

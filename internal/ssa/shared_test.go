@@ -39,6 +39,7 @@ func TestResolveSharedFields_MergesAtomicValue(t *testing.T) {
 		"added fields":                   {formatList(rule), formatList(weighted), formatList(rule), omitted},
 		"added fields, changed item":     {formatList(rule), formatList(weighted), formatList(moved), formatList(movedWeighted)},
 		"added fields, inserted item":    {formatList(rule), formatList(weighted), formatList(moved, rule), formatList(moved, weighted)},
+		"added fields, shifted item":     {"[{key: a}]", "[{key: a, weight: 5}]", "[{key: b}, {key: a, op: c}]", "[{key: b}, {key: a, op: c, weight: 5}]"},
 		"added item":                     {formatList(rule), formatList(header, rule), formatList(moved), formatList(header, moved)},
 		"added item is declared":         {"[a]", "[a, b]", "[b, a]", "[b, a]"},
 		"part of added item is declared": {"[]", "[{key: a, op: b}]", "[{op: b}]", "[{op: b}, {key: a, op: b}]"},

@@ -206,5 +206,5 @@ spec:
   routes: <-|[]|[{name: a}]|[{name: a, zone: east}]|[{name: b, weight: 2}, {name: a}]>
   tags: <-|[]|[a]|[b, a]>
   selector: <-|{}|{a: b}|{c: d}>
-  rules: <[{backend: stable}]|[{backend: stable, path: /a}]|[{backend: canary, path: /a}, {backend: stable, path: /b}]>
+  rules: <[{backend: stable}]|[{backend: stable, path: /a}]|[{backend: canary, path: /c}, {backend: stable, path: /b}]>
   values: <-|{}|{a: {b: c}}|{a: {}}|{a: [{b: c}]}|{a: text}>
