@@ -81,7 +81,9 @@ func newDigestItem(object *plan.Object) (item digestItem, isCovered bool) {
 			item.UID = live.GetUID()
 		}
 		return item, object.Action != "" && (!isRunOnce || kube.IsRunning(live))
-	case object.Role.IsExcluded(), !object.IsHook() && (object.IsSkipped || isRunOnce && object.Action == ""):
+	case object.Role.IsExcluded(), !object.IsHook() && object.IsSkipped:
+		return item, false
+	case isRunOnce && !object.IsHook() && object.Action == "" && (live == nil || len(listLocalChanges(object)) == 0):
 		return item, false
 	case live != nil && !isRunOnce && !object.IsSkipped:
 		// Only a local comparison returns the live object itself as its result.
@@ -89,7 +91,7 @@ func newDigestItem(object *plan.Object) (item digestItem, isCovered bool) {
 			return item, false
 		}
 		item.OldValues = map[string]any{}
-		for _, field := range sensitive.MaskFields(ssa.PredictWithoutDryRun(diff.NewRequest(object)).Fields, live, object.Desired.Unstructured) {
+		for _, field := range sensitive.MaskFields(listLocalChanges(object), live, object.Desired.Unstructured) {
 			item.OldValues[field.Path] = field.From
 		}
 	}
@@ -100,6 +102,11 @@ func newDigestItem(object *plan.Object) (item digestItem, isCovered bool) {
 		}
 	}
 	return item, true
+}
+
+// listLocalChanges returns the fields of object, which must exist, that differ in a comparison without a dry run.
+func listLocalChanges(object *plan.Object) []report.Field {
+	return ssa.PredictWithoutDryRun(diff.NewRequest(object)).Fields
 }
 
 func hashChart(ctx context.Context, rendered *chart.Rendered, secrets sensitive.Registry) (string, error) {
