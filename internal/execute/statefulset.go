@@ -114,8 +114,9 @@ func deleteFailedPods(ctx context.Context, r stepRun) error {
 			return err
 		}
 		return r.client.DeleteAndWait(ctx, slices.DeleteFunc(pods, func(pod *kube.Live) bool {
-			return kube.GetLabel(pod.Unstructured, "controller-revision-hash") == kube.GetField[string](current.Object, "status.updateRevision") ||
-				kube.GetCondition(pod.Unstructured, "Ready").IsTrue() && !hasRestarted(pod)
+			isUpdated := kube.GetLabel(pod.Unstructured, "controller-revision-hash") == kube.GetField[string](current.Object, "status.updateRevision")
+			isHealthy := kube.GetCondition(pod.Unstructured, "Ready").IsTrue() && !hasRestarted(pod)
+			return isUpdated || isHealthy || pod.GetDeletionTimestamp() != nil
 		}), deletionProgress{Progress: r})
 	})
 }
