@@ -2,7 +2,6 @@ package chart
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -169,9 +168,5 @@ func (c *Cluster) requestObject(ctx context.Context, key lookupKey) (map[string]
 // decodeBase64 returns "" unless value is a string in base64.
 func decodeBase64(value any) string {
 	encoded, _ := value.(string)
-	decoded, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil {
-		return ""
-	}
-	return string(decoded)
+	return kube.DecodeBase64(encoded)
 }

@@ -223,9 +223,9 @@ func (r renderer) recordOwnLookups(ctx context.Context, state *State, current *o
 }
 
 // hasAppliedObject reports whether the release already has one of objects, as after a pipe from `helm template`.
-func (r renderer) hasAppliedObject(objects []kube.Object) bool {
-	return r.IsInInventory != nil && slices.ContainsFunc(objects, func(object kube.Object) bool {
-		return object.GetNamespace() != "" && r.IsInInventory(kube.GetID(object.Unstructured))
+func (o RenderOptions) hasAppliedObject(objects []kube.Object) bool {
+	return o.IsInInventory != nil && slices.ContainsFunc(objects, func(object kube.Object) bool {
+		return object.GetNamespace() != "" && o.IsInInventory(kube.GetID(object.Unstructured))
 	})
 }
 

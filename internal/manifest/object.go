@@ -37,6 +37,9 @@ func (r *chunkResult) addObject(node *yaml.Node, gvk schema.GroupVersionKind) {
 	if !c.allowsPlaceholders {
 		object.UnknownVariables = c.unknownNames
 	}
+	if r.renderedChart != nil {
+		object.Template = r.File
+	}
 	object.SetGroupVersionKind(gvk)
 	if len(r.options.Images) > 0 {
 		kube.ReplaceCustomImages(object.Unstructured, func(image string) string { return c.overrideImage(node.Line, image) })
@@ -53,7 +56,7 @@ func (r *chunkResult) addObject(node *yaml.Node, gvk schema.GroupVersionKind) {
 	c.addImpliedAnnotations(object)
 	c.checkSize(object)
 
-	if reason := getHookSkipReason(kube.GetHookEvents(object.Unstructured)); reason != "" {
+	if reason := getHookSkipReason(kube.GetHookEvents(object.Unstructured)); reason != "" && !object.IsInCRDDirectory() {
 		r.Errors, r.warnings = r.Errors[:errorCount], r.warnings[:warningCount]
 		r.skippedHooks = append(r.skippedHooks, skippedHook{object.GetRef(), reason})
 		return
