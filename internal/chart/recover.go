@@ -25,9 +25,9 @@ func (a *assignment) listLiveFields(ctx context.Context, calls []call) (map[call
 	return fieldsByCall, err
 }
 
-// isNew reports whether c has generated its value in this run.
+// isNew reports whether c has generated its value in this run, or has replayed a stale one.
 func (a *assignment) isNew(c call) bool {
-	return a.sources[c] == nil && a.current.ordinalKeys[c] == nil
+	return a.prefersLiveValues() || a.sources[c] == nil && a.current.ordinalKeys[c] == nil
 }
 
 // recoverLiveValues gives each new random string the value that a live object has in its place, as after
@@ -70,7 +70,7 @@ func (a *assignment) recoverLiveValues(ctx context.Context) (isRecovered map[cal
 
 // isAssigned reports whether the field id holds several stored values. A new call in it is an addition, which no live value belongs to.
 func (a *assignment) isAssigned(id string) bool {
-	return slices.ContainsFunc(a.stored, func(value generatedValue) bool { return !value.IsUnused && value.Fields[id].IsShared })
+	return !a.prefersLiveValues() && slices.ContainsFunc(a.stored, func(value generatedValue) bool { return !value.IsUnused && value.Fields[id].IsShared })
 }
 
 // token is a form in which one random string can occur in a field.

@@ -183,7 +183,7 @@ func (r renderer) keepGeneratedValues(ctx context.Context, state *State, first *
 		return nil, err
 	}
 	state.Values = a.listValues()
-	if r.Previous == nil || r.Previous.Provenance == nil {
+	if r.prefersLiveValues() || r.Previous.Provenance == nil {
 		err = r.pinUnknownValues(ctx, state, a, isRecovered)
 	}
 	return a.current, err
@@ -194,7 +194,7 @@ func (r renderer) pinUnknownValues(ctx context.Context, state *State, a *assignm
 	if r.cluster.getObject == nil {
 		return nil
 	}
-	isAdoption := r.Previous == nil
+	isAdoption := r.prefersLiveValues()
 	isUnknown := func(c call) bool { return a.isNew(c) && !isRecovered[c] && (isAdoption || isRandom(c.Signature)) }
 	pins, err := r.pinLiveFields(ctx, a.current, variation{hasCall: isUnknown, hasTime: isAdoption})
 	state.Pins = slices.Concat(state.Pins, pins)

@@ -32,6 +32,8 @@ type State struct {
 	IsInstalled bool `json:"installed,omitempty"`
 	// IsAdopting is true until the Secrets of the adopted Helm release are deleted.
 	IsAdopting bool `json:"adopting,omitempty"`
+	// IsStale is true after a rollback to a revision that has no state. Values then serve only the fields that have no live value.
+	IsStale bool `json:"stale,omitempty"`
 	// HelmUID identifies the Helm revision of an adoption that has not finished. It outlives an uninstall, as that revision does.
 	HelmUID types.UID `json:"helmUID,omitempty"`
 }
@@ -54,6 +56,15 @@ func (s *State) BeginAdoption(release *Release) {
 // MarkUninstalled makes the next render an install, which replays the generated values.
 func (s *State) MarkUninstalled() { s.IsInstalled, s.IsAdopting, s.Digest = false, false, "" }
 
+// MarkStale makes the next render prefer the generated values of the live objects.
+func (s *State) MarkStale() {
+	s.IsStale, s.Digest, s.Pins = true, "", nil
+	s.IsInstalled = s.IsInstalled || !s.IsAdopting
+}
+
+// prefersLiveValues reports whether the live objects can have other generated values than the previous state.
+func (o RenderOptions) prefersLiveValues() bool { return o.Previous == nil || o.Previous.IsStale }
+
 // getReusableState returns a copy of the previous state without the values that must be generated again.
 // Without a previous state, it returns one that continues the Helm release, if any.
 func (r renderer) getReusableState() State {
@@ -65,6 +76,7 @@ func (r renderer) getReusableState() State {
 		return state
 	}
 	state := *r.Previous
+	state.IsStale = false
 	isPinDue := slices.ContainsFunc(state.Pins, func(p pin) bool { return isDueForRenewal(p.getPEM(), r.Now) })
 	isDiscarded := func(value json.RawMessage) bool {
 		maskValue(value, r.cluster.mask) // a plan shows the values that it replaces

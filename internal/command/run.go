@@ -180,7 +180,7 @@ func (r *run) newExecutor() execute.Executor {
 	}
 	executor.Cluster.Cluster = r.cluster
 	if r.store != nil {
-		executor.Readiness.IsLastRunUnverified = r.store.History().IsLastRunUnsuccessful()
+		executor.Readiness.IsLastRunUnverified = r.store.History().HasUnverifiedWrites()
 	}
 	return executor
 }

@@ -153,7 +153,7 @@ func (m *model) checkDestroyedState(run *transition) {
 	hasChartClaim := slices.ContainsFunc(appNames, run.after.hasClaim)
 	for ref, secret := range m.state {
 		isRevision := secret.GetLabels()["gkeup/history"] != ""
-		isNeeded := hasChartClaim || isRevision && run.after[claimKind+"/uploads"] != nil
+		isNeeded := hasChartClaim || len(m.helmCharts) > 0 || isRevision && run.after[claimKind+"/uploads"] != nil
 		if strings.HasPrefix(ref, "Secret/gkeup.") && !isNeeded {
 			m.addViolationf("%s exists, although no claim needs it", ref)
 		}

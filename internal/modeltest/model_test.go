@@ -240,7 +240,7 @@ func (m *model) readNewRevisions(run *transition) {
 			run.target = cmp.Or(known[entry.RollbackOf], m.revisions[entry.RollbackOf])
 			run.hasUnknownTarget = run.target == nil
 			m.revisions[entry.Revision] = run.target
-		case index > 0:
+		case index > 0 || m.isKilledBeforeAdoption(run):
 			m.revisions[entry.Revision] = m.newAdoptionRevision(run)
 		default:
 			isCommitted = true
@@ -255,6 +255,12 @@ func (m *model) readNewRevisions(run *transition) {
 	default:
 		run.deployed = newRevision(m.t, run.manifests, run.after)
 	}
+}
+
+// isKilledBeforeAdoption reports whether the newest revision can be Helm's state, which a run stores before it writes an object.
+func (m *model) isKilledBeforeAdoption(run *transition) bool {
+	hasWrittenObject := slices.ContainsFunc(run.result.writes, func(w write) bool { return !isStateName(w.Name) })
+	return run.result.isKilled && !hasWrittenObject && len(m.helmCharts) > 0
 }
 
 // newAdoptionRevision returns the revision that holds Helm's state before an adoption, or nil if the model cannot predict it.

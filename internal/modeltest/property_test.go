@@ -4,6 +4,7 @@
 package modeltest
 
 import (
+	"math/rand/v2"
 	"os"
 	"runtime/debug"
 	"testing"
@@ -26,6 +27,18 @@ func TestPropertyModel(t *testing.T) {
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is small, and collections would take a third of the time
 	requireCoverage(t, runHistories(t, getCaseCount(120, 3000), 2, executeAndShrink), requiredCoverage...)
+}
+
+// TestModel_PassesHistoriesThatFoundFaults is valid while generateHistory is unchanged.
+func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
+	for name, source := range map[string]*rand.PCG{
+		"rollback to Helm's revision, then to one without the chart": rand.NewPCG(11, 22),
+		"destroy during an adoption":                                 rand.NewPCG(11, 163),
+		"partial run after a killed install":                         rand.NewPCG(11, 255),
+		"failed adoption beside a retained claim":                    rand.NewPCG(11, 567),
+	} {
+		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
+	}
 }
 
 func TestModel_RetainsPasswordOfUnfinishedAdoption(t *testing.T) {

@@ -39,6 +39,8 @@ type Desired struct {
 	Rerun, Forget policy.Patterns
 	// UsesCanaries is the input canary of an apply.
 	UsesCanaries bool
+	// IsPartial is true if the input only or skip is set.
+	IsPartial bool
 	// IsStateless is true if the run has no release, and so no record.
 	IsStateless bool
 	// BeforeAdoption, unless it is nil, is stored as a revision first. It has what the adopted Helm releases had deployed.

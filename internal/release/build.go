@@ -126,7 +126,8 @@ func addSteps(p *plan.Plan, r schedule.Release, isChartStateChanged bool) {
 	// A rollback with no RollbackOf only undoes the writes of a failed run, so its Desired is partial.
 	isStorable := isNamed && (p.Desired.Operation != plan.Rollback || p.Desired.RollbackOf != 0)
 	r.BeginsRevision = isStorable && (r.HasChanges || isDesiredChanged || isChartStateChanged)
-	r.StoresRevision = r.BeginsRevision || isStorable && r.Live.History.IsLastRunUnsuccessful()
+	completesEarlierRun := r.Live.History.IsLastRunUnsuccessful() || !p.Desired.IsPartial && r.Live.History.HasUnverifiedWrites()
+	r.StoresRevision = r.BeginsRevision || isStorable && completesEarlierRun
 	r.StoresAdoption = isStorable && p.Desired.BeforeAdoption != nil
 	p.Steps = schedule.Deploy(r)
 }

@@ -47,14 +47,14 @@ func planChartStates(desired plan.Desired, objects []*plan.Object, pruning delet
 		case len(pruning.DeferredNamespaces) > 0: // the second plan decides
 			s.retainedCharts = append(s.retainedCharts, ref)
 		default:
-			errs = append(errs, s.planRemoved(ref, desired, pruning, live))
+			errs = append(errs, s.planRemoved(ref, desired, objects, pruning, live))
 		}
 	}
 	return s, errors.Join(errs...)
 }
 
 func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, operation plan.Operation, live *snapshot.Snapshot) error {
-	// A revision without a state can restore other values than the stored ones. The next render then reads them from the live objects.
+	// A revision without a state can restore other values than the stored ones.
 	invalidatesState := operation == plan.Rollback && slices.ContainsFunc(written, func(object *plan.Object) bool {
 		return object.ID.GroupKind == kube.Secret || object.Action == report.Create
 	})
@@ -66,7 +66,10 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 		return err
 	}
 	if desired.InitialState == nil {
-		s.initial = withDeletions(s.initial, stored.Secret, stored.Misplaced)
+		if state != nil {
+			state.MarkStale()
+			s.initial = withDeletions(s.withWrite(s.initial, desired.Ref, state.Encode()), stored.Misplaced)
+		}
 		return nil
 	}
 	isChanged := state == nil || !bytes.Equal(state.Encode(), desired.InitialState)
@@ -80,13 +83,17 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 	return nil
 }
 
-func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, pruning deletion.Pruning, live *snapshot.Snapshot) error {
-	var isRetained, isForgotten bool
+func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects []*plan.Object, pruning deletion.Pruning, live *snapshot.Snapshot) error {
+	isRetained := slices.ContainsFunc(objects, func(object *plan.Object) bool {
+		return object.Role.IsExcluded() && object.Live != nil && object.Recorded.GetChartRef() == ref
+	})
+	isLeft := false // an object is forgotten, or still belongs to Helm
 	for _, object := range pruning.Candidates {
 		canHoldData := !object.Recorded.IsHook && object.ID.GroupKind != kube.CRD && object.ID.GroupKind != kube.Namespace
 		if object.Chart == ref && canHoldData {
 			isRetained = isRetained || object.IsRetained()
-			isForgotten = isForgotten || object.Live != nil && desired.Forget.MatchesObject(object.Ref, ref)
+			isForgotten := object.Live != nil && desired.Forget.MatchesObject(object.Ref, ref)
+			isLeft = isLeft || isForgotten || object.Recorded.Uncommitted == plan.UncommittedAdoption && object.Action != report.Delete
 		}
 	}
 	if pruning.DeletesReleaseNamespace && ref.Namespace == live.Key.Namespace {
@@ -94,7 +101,7 @@ func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, pruning 
 	}
 	stored, state, err := ReadChartState(live.Key, ref, live.List)
 	switch {
-	case !isRetained && !isForgotten:
+	case !isRetained && !isLeft:
 		s.final = withDeletions(s.final, stored.Secret, stored.Misplaced)
 		if stored.Content != nil { // a corrupt state is deleted too
 			return nil

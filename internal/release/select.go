@@ -35,7 +35,7 @@ func Select(next, current plan.Desired, selection Selection, live *snapshot.Snap
 		return ref
 	}
 	selected := next
-	selected.Objects = nil
+	selected.Objects, selected.IsPartial = nil, true
 	var refs []report.Ref
 	isSelected := map[kube.ID]bool{}
 	var omitted []plan.DesiredObject

@@ -53,6 +53,8 @@ type Revision struct {
 	Charts     []ChartVersion `json:"charts,omitempty"`
 	// Summary counts the changes of its run, without their values. It is empty in format 2.
 	Summary string `json:"summary,omitempty"`
+	// IsIncomplete marks a partial run after an unsuccessful one, whose writes to the other objects are in no successful revision.
+	IsIncomplete bool `json:"incomplete,omitempty"`
 	// Chunks are the names of the Secrets in the release namespace that hold the content, in order.
 	Chunks []string `json:"chunks,omitempty"`
 	// OtherChunks has those of other namespaces. It lists a namespace before the upload, so that a killed run orphans none.
@@ -97,6 +99,11 @@ func (h History) GetCurrent() Revision {
 
 // IsLastRunUnsuccessful reports whether there is a current revision, and it has failed or is pending.
 func (h History) IsLastRunUnsuccessful() bool { return len(h) > 0 && !h.GetCurrent().IsSuccessful() }
+
+// HasUnverifiedWrites reports whether no complete run has succeeded since an unsuccessful one.
+func (h History) HasUnverifiedWrites() bool {
+	return h.IsLastRunUnsuccessful() || h.GetCurrent().IsIncomplete
+}
 
 // GetDeployed returns the newest successful revision, or the zero Revision.
 func (h History) GetDeployed() Revision { return h.findNewest(Revision.IsSuccessful) }
@@ -151,6 +158,7 @@ func (h History) appendPending(draft Draft, otherNamespaces []string, now time.T
 	revision := Revision{
 		Number: h.GetCurrent().Number + 1, Status: StatusPending, Time: now.UTC().Truncate(time.Second), Origin: draft.Origin,
 		RollbackOf: draft.RollbackOf, Summary: draft.Summary, Images: ListImages(draft.Desired), OtherChunks: map[string][]string{},
+		IsIncomplete: draft.IsPartial && h.HasUnverifiedWrites(),
 	}
 	for _, chart := range draft.Charts {
 		revision.Charts = append(revision.Charts, ChartVersion{chart.Ref.Name, chart.Name, chart.Version})
