@@ -154,10 +154,14 @@ func (m *model) checkDestroyedState(run *transition) {
 	for ref, secret := range m.state {
 		isRevision := secret.GetLabels()["gkeup/history"] != ""
 		isNeeded := hasChartClaim || len(m.helmCharts) > 0 || isRevision && run.after[claimKind+"/uploads"] != nil
-		if strings.HasPrefix(ref, "Secret/gkeup.") && !isNeeded {
+		// Once a chart of another name has taken over the retained claim, nothing relates the old values to it.
+		earlier := m.stateAfterDestroy[ref]
+		isUnrelated := earlier != nil && earlier.GetResourceVersion() == secret.GetResourceVersion() && run.before["Deployment/web"] != nil
+		if strings.HasPrefix(ref, "Secret/gkeup.") && !isNeeded && !isUnrelated {
 			m.addViolationf("%s exists, although no claim needs it", ref)
 		}
 	}
+	m.stateAfterDestroy = m.state
 }
 
 // checkStatusAgreesWithPlan checks that both commands name the same objects. They include changedRef, and there are none if it is "".

@@ -49,6 +49,9 @@ type model struct {
 	// helmCharts are the charts that Helm has installed and that no successful run has adopted.
 	helmCharts map[string]chartValues
 
+	// stateAfterDestroy is the state after the last successful destroy.
+	stateAfterDestroy objectSet
+
 	// hasUnmanagedToken is true once a run has tried to forget forgettableRef, and hasForgotten while it is certain to be forgotten.
 	hasUnmanagedToken, hasForgotten bool
 
