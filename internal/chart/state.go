@@ -32,7 +32,7 @@ type State struct {
 	IsInstalled bool `json:"installed,omitempty"`
 	// IsAdopting is true until the Secrets of the adopted Helm release are deleted.
 	IsAdopting bool `json:"adopting,omitempty"`
-	// IsStale is true after a rollback to a revision that has no state. Values then serve only the fields that have no live value.
+	// IsStale is true once a run may have written other values to the objects. Values then serve only the fields that have no live value.
 	IsStale bool `json:"stale,omitempty"`
 	// HelmUID identifies the Helm revision of an adoption that has not finished. It outlives an uninstall, as that revision does.
 	HelmUID types.UID `json:"helmUID,omitempty"`

@@ -36,6 +36,8 @@ func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
 		"destroy during an adoption":                                 rand.NewPCG(11, 163),
 		"partial run after a killed install":                         rand.NewPCG(11, 255),
 		"failed adoption beside a retained claim":                    rand.NewPCG(11, 567),
+		"killed rollback of a rename":                                rand.NewPCG(12, 716),
+		"destroy after a partial adoption":                           rand.NewPCG(12, 961),
 	} {
 		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
 	}

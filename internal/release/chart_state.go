@@ -66,10 +66,7 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 		return err
 	}
 	if desired.InitialState == nil {
-		if state != nil {
-			state.MarkStale()
-			s.initial = withDeletions(s.withWrite(s.initial, desired.Ref, state.Encode()), stored.Misplaced)
-		}
+		s.markStale(desired.Ref, stored, state)
 		return nil
 	}
 	isChanged := state == nil || !bytes.Equal(state.Encode(), desired.InitialState)
@@ -84,24 +81,30 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 }
 
 func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects []*plan.Object, pruning deletion.Pruning, live *snapshot.Snapshot) error {
-	isRetained := slices.ContainsFunc(objects, func(object *plan.Object) bool {
-		return object.Role.IsExcluded() && object.Live != nil && object.Recorded.GetChartRef() == ref
-	})
-	isLeft := false // an object is forgotten, or still belongs to Helm
+	var isRetained, isForgotten, isRenamed bool
+	for _, object := range objects {
+		if object.Live != nil && object.Recorded.GetChartRef() == ref {
+			isRetained = isRetained || object.Role.IsExcluded()
+			isRenamed = isRenamed || object.IsWritten()
+		}
+	}
 	for _, object := range pruning.Candidates {
 		canHoldData := !object.Recorded.IsHook && object.ID.GroupKind != kube.CRD && object.ID.GroupKind != kube.Namespace
 		if object.Chart == ref && canHoldData {
 			isRetained = isRetained || object.IsRetained()
-			isForgotten := object.Live != nil && desired.Forget.MatchesObject(object.Ref, ref)
-			isLeft = isLeft || isForgotten || object.Recorded.Uncommitted == plan.UncommittedAdoption && object.Action != report.Delete
+			isForgotten = isForgotten || object.Live != nil && desired.Forget.MatchesObject(object.Ref, ref)
 		}
 	}
 	if pruning.DeletesReleaseNamespace && ref.Namespace == live.Key.Namespace {
 		return nil
 	}
 	stored, state, err := ReadChartState(live.Key, ref, live.List)
+	if isRenamed && stored.Secret != nil { // if the run does not complete, the next one may use this name again
+		s.markStale(ref, stored, state)
+	}
+	belongsToHelm := state != nil && state.HelmUID != ""
 	switch {
-	case !isRetained && !isLeft:
+	case !isRetained && !isForgotten && !belongsToHelm:
 		s.final = withDeletions(s.final, stored.Secret, stored.Misplaced)
 		if stored.Content != nil { // a corrupt state is deleted too
 			return nil
@@ -114,6 +117,14 @@ func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects 
 		s.retainedCharts = append(s.retainedCharts, ref)
 	}
 	return err
+}
+
+// markStale plans to mark state, which may be nil, before the run writes other generated values to the objects of the chart ref.
+func (s *chartStates) markStale(ref report.Ref, stored storage.ChartState, state *chart.State) {
+	if state != nil {
+		state.MarkStale()
+		s.initial = withDeletions(s.withWrite(s.initial, ref, state.Encode()), stored.Misplaced)
+	}
 }
 
 // withWrite returns step, which may be nil, with the write of content as the state of the chart ref.
