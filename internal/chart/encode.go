@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"strings"
 	"sync"
@@ -8,10 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// maxCachedJSONLength excludes from yamlCache the large values, which are rarely encoded twice.
-const maxCachedJSONLength = 4 << 10
-
-// yamlCache holds YAML by JSON, because templates encode the same labels and resources for many objects.
+// yamlCache holds YAML by the hash of its JSON, because templates encode the same values for many objects and checksums.
 type yamlCache struct{ texts sync.Map }
 
 // encodeYAML is the template function toYaml. Like Helm's, it returns "" for a value that cannot be encoded.
@@ -20,13 +18,12 @@ func (c *yamlCache) encodeYAML(value any) string {
 	if err != nil {
 		return ""
 	}
-	if cached, found := c.texts.Load(string(encoded)); found {
+	hash := sha256.Sum256(encoded)
+	if cached, found := c.texts.Load(hash); found {
 		return cached.(string)
 	}
 	converted, _ := yaml.JSONToYAML(encoded) // nil with an error
 	text := strings.TrimSuffix(string(converted), "\n")
-	if len(encoded) <= maxCachedJSONLength {
-		c.texts.Store(string(encoded), text)
-	}
+	c.texts.Store(hash, text)
 	return text
 }

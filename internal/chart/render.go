@@ -82,6 +82,7 @@ type output struct {
 // Render returns the chart's objects and its next state. It writes nothing. If the previous revision
 // gives the same objects as before, it renders once and the state is unchanged; otherwise it starts a new revision.
 func (c *Chart) Render(ctx context.Context, cluster *Cluster, options RenderOptions) (*Result, error) {
+	defer c.yamlCache.texts.Clear()
 	r := renderer{options, c, cluster}
 	state := r.getReusableState()
 	if options.Previous != nil && !options.Rerun && !options.Regenerate {
