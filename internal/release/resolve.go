@@ -115,6 +115,7 @@ func resolveMetadata(object *plan.Object, live *snapshot.Snapshot, nameSeed stri
 // mergeDuplicates resolves the objects with one ID that Helm accepts, and returns an error for the others. An object of crds/ yields
 // to any other. If a chart renders an object as a hook too, the later write has its content, and the earlier only creates it.
 func mergeDuplicates(objects []plan.Object) (merged []plan.Object, err error) {
+	merged = make([]plan.Object, 0, len(objects))
 	indexes := make(map[kube.ID]int, len(objects))
 	var errs []error
 	for _, object := range objects {
