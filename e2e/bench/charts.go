@@ -39,7 +39,7 @@ func listChartSuites() []suite {
 
 func measureCharts(e *benchmarkEnvironment, tool, script string) {
 	if *chartsDir == "" {
-		generateCharts(e)
+		generateCharts(e, generatedChartCount)
 	} else {
 		panicOnError(os.CopyFS(filepath.Join(e.Dir, "charts"), os.DirFS(*chartsDir)))
 	}
@@ -51,13 +51,13 @@ func measureCharts(e *benchmarkEnvironment, tool, script string) {
 	e.measureChange(chartsTitle+oneValueChanged, tool, script, true)
 }
 
-// generateCharts writes generatedChartCount charts. Every third one has a hook Job.
-func generateCharts(e *benchmarkEnvironment) {
+// generateCharts writes count charts. Every third one has a hook Job.
+func generateCharts(e *benchmarkEnvironment, count int) {
 	var defaults strings.Builder
 	for i := range defaultValueCount {
 		fmt.Fprintf(&defaults, "  option%d: {enabled: false, timeout: 30s, hosts: [a, b]}\n", i)
 	}
-	for i := range generatedChartCount {
+	for i := range count {
 		dir := fmt.Sprint("charts/service-", i)
 		panicOnError(os.CopyFS(filepath.Join(e.Dir, dir, "templates"), must(fs.Sub(chartTemplates, "templates"))))
 		e.writeFile(dir+"/Chart.yaml", fmt.Sprintf("{apiVersion: v2, name: service-%d, version: 1.0.0, appVersion: '1'}", i))

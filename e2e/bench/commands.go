@@ -37,7 +37,10 @@ var (
 		{title: "`plan`, one image", command: "plan", inputs: deployInputs, prepare: func(e *benchmarkEnvironment, manifests string) {
 			e.writeManifests(changeOneImage(manifests))
 		}},
+		{title: "`plan`, read-only", command: "plan", inputs: append([]string{"kubeconfig=reader"}, deployInputs...)},
 		{title: "`apply`, one image", command: "apply", inputs: deployInputs},
+		{title: "`apply` with `only`", command: "apply", inputs: append([]string{"only=Deployment/app-0"}, deployInputs...),
+			prepare: (*benchmarkEnvironment).writeManifests},
 		{title: "`list`", command: "list"},
 		{title: "`history`", command: "history", inputs: releaseInputs},
 		{title: "`status`", command: "status", inputs: releaseInputs},
@@ -99,6 +102,7 @@ func measureCommands(e *benchmarkEnvironment, entryPoint string, count int) {
 	}
 	manifests := generateManifests(count, 1)
 	e.startCluster()
+	e.writeReaderKubeconfig()
 	e.writeManifests(manifests)
 	for _, command := range timedCommands {
 		if command.prepare != nil {
@@ -125,7 +129,7 @@ func createContainer(e *benchmarkEnvironment) string {
 	e.runScript(buildah + "from --name gkeup scratch; " + buildah + "copy gkeup " + binaryPath + " /gkeup")
 	args := []string{buildah + "run --isolation chroot --network=host --workingdir", e.Dir}
 	mounts := must(filepath.Glob("/lib*"))
-	for _, path := range append(mounts, e.Dir+"/app", e.Dir+"/kubeconfig", e.GetRootCAPath()) {
+	for _, path := range append(mounts, e.Dir+"/app", e.Dir+"/kubeconfig", e.Dir+"/reader", e.GetRootCAPath()) {
 		args = append(args, "-v", path+":"+path+":ro")
 	}
 	for _, variable := range slices.Concat(e.GetEnv(e.user), []string{"KUBECONFIG=" + e.Dir + "/kubeconfig"}) {

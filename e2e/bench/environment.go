@@ -39,6 +39,20 @@ func (e *benchmarkEnvironment) startCluster() {
 	e.writeFile("kubeconfig", string(must(e.StartCluster("bench")).NewKubeconfig(e.user, "default")))
 }
 
+// writeReaderKubeconfig writes the file reader, for a user who may read every object and write none.
+func (e *benchmarkEnvironment) writeReaderKubeconfig() {
+	cluster, reader := must(e.GetCluster("")), identity.User{Email: "reader-" + e.user.Email, Owner: e.user.Owner}
+	e.Tokens.LimitUser(reader.Email)
+	e.writeFile("reader", string(cluster.NewKubeconfig(reader, "default")))
+	panicOnError(cluster.CreateObjects(fmt.Sprintf(readerRoleTemplate, reader.Email)))
+}
+
+const readerRoleTemplate = `
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reader},
+ roleRef: {kind: ClusterRole, name: reader}, subjects: [{kind: User, name: %q}]}`
+
 func (e *benchmarkEnvironment) writeFile(name, content string) {
 	path := filepath.Join(e.Dir, name)
 	panicOnError(os.MkdirAll(filepath.Dir(path), 0o700))

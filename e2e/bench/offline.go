@@ -1,5 +1,11 @@
 package main
 
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
 // listOfflineSuites returns the suites that need no cluster.
 func listOfflineSuites() []suite {
 	suites := []suite{{name: "offline/gkeup", run: measureValidation}}
@@ -29,5 +35,14 @@ func measureValidation(e *benchmarkEnvironment) {
 	for _, count := range []int{*objectCount, *objectCount * 10} {
 		e.writeManifests(generateManifests(count, 1))
 		e.measureScript(formatObjectCount(count)+", validate", gkeupName, "gkeup validate -f app")
+	}
+	for _, count := range []int{generatedChartCount, generatedChartCount * 10} { // a new chart is rendered again to find its secret fields
+		generateCharts(e, count)
+		for i := range count {
+			e.writeFile(fmt.Sprintf("charts/service-%d.yaml", i), "upstream: ${TOKEN}")
+		}
+		writeChartReleases(e, "1")
+		e.measureScript(fmt.Sprint(count, " charts with a secret, validate"), gkeupName, "TOKEN=correct-horse gkeup validate -f charts.yaml --secrets TOKEN")
+		panicOnError(os.RemoveAll(filepath.Join(e.Dir, "charts")))
 	}
 }
