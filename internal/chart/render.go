@@ -224,9 +224,10 @@ func (r renderer) recordOwnLookups(ctx context.Context, state *State, current *o
 }
 
 // hasAppliedObject reports whether the release already has one of objects, as after a pipe from `helm template`.
+// A hook shows nothing, because it is recorded before it runs.
 func (o RenderOptions) hasAppliedObject(objects []kube.Object) bool {
 	return o.IsInInventory != nil && slices.ContainsFunc(objects, func(object kube.Object) bool {
-		return object.GetNamespace() != "" && o.IsInInventory(kube.GetID(object.Unstructured))
+		return object.GetNamespace() != "" && !isHook(object) && o.IsInInventory(kube.GetID(object.Unstructured))
 	})
 }
 

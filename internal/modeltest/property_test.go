@@ -38,6 +38,7 @@ func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
 		"failed adoption beside a retained claim":                    rand.NewPCG(11, 567),
 		"killed rollback of a rename":                                rand.NewPCG(12, 716),
 		"destroy after a partial adoption":                           rand.NewPCG(12, 961),
+		"rename after a failed install":                              rand.NewPCG(13, 174),
 	} {
 		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
 	}
