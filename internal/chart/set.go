@@ -100,6 +100,8 @@ type Target struct {
 	IsInInventory     func(kube.ID) bool
 	IsStateless       bool
 	Rerun, Regenerate policy.Patterns
+	// RecordedCharts has the chart of each object that the release has recorded for one.
+	RecordedCharts map[kube.ID]report.Ref
 }
 
 // Installation is what the cluster holds of one chart. Either field may be nil.
@@ -157,10 +159,28 @@ func (s *Set) Render(ctx context.Context, target Target) ([]*Rendered, error) {
 	}
 	var errs []error
 	for _, r := range renders {
+		if err := r.renderAgainIfStale(ctx, target); err != nil {
+			return nil, err
+		}
 		errs = append(errs, r.checkPatches(ctx))
 		s.logResult(r)
 	}
 	return renders, errors.Join(errs...)
+}
+
+// renderAgainIfStale prefers the live values to the stored ones if another chart has had one of the objects since, as in an interrupted rename.
+func (r *Rendered) renderAgainIfStale(ctx context.Context, target Target) (err error) {
+	wasInOtherChart := func(object kube.Object) bool {
+		recorded, isRecorded := target.RecordedCharts[kube.GetID(object.Unstructured)]
+		return isRecorded && recorded != r.Ref && !object.IsInCRDDirectory()
+	}
+	if r.Result == nil || r.options.prefersLiveValues() || !slices.ContainsFunc(r.Objects, wasInOtherChart) {
+		return nil
+	}
+	r.options.Previous = new(*r.options.Previous)
+	r.options.Previous.MarkStale()
+	r.Result, err = r.chart.Render(ctx, target.Cluster, r.options)
+	return err
 }
 
 // checkPatches returns an error for each patch that matches no object of an install or of an upgrade.

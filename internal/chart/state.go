@@ -57,10 +57,7 @@ func (s *State) BeginAdoption(release *Release) {
 func (s *State) MarkUninstalled() { s.IsInstalled, s.IsAdopting, s.Digest = false, false, "" }
 
 // MarkStale makes the next render prefer the generated values of the live objects.
-func (s *State) MarkStale() {
-	s.IsStale, s.Digest, s.Pins = true, "", nil
-	s.IsInstalled = s.IsInstalled || !s.IsAdopting
-}
+func (s *State) MarkStale() { s.IsStale, s.Digest, s.Pins = true, "", nil }
 
 // prefersLiveValues reports whether the live objects can have other generated values than the previous state.
 func (o RenderOptions) prefersLiveValues() bool { return o.Previous == nil || o.Previous.IsStale }

@@ -39,6 +39,7 @@ func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
 		"killed rollback of a rename":                                rand.NewPCG(12, 716),
 		"destroy after a partial adoption":                           rand.NewPCG(12, 961),
 		"rename after a failed install":                              rand.NewPCG(13, 174),
+		"killed partial rename":                                      rand.NewPCG(13, 1207),
 	} {
 		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
 	}

@@ -90,7 +90,11 @@ func (p *Planner) readChartInputs(ctx context.Context, refs []report.Ref, target
 		isMissing[ref.Namespace] = isMissing[ref.Namespace] || installations[i].isNamespaceMissing
 	}
 	inventory := map[kube.ID]bool{}
+	target.RecordedCharts = map[kube.ID]report.Ref{}
 	for _, entry := range p.live.Record.Entries {
+		if recorded := entry.GetChartRef(); recorded.Name != "" {
+			target.RecordedCharts[entry.GetID()] = recorded
+		}
 		inventory[entry.GetID()] = !isMissing[entry.Namespace] && !entry.IsRetained && entry.Uncommitted != plan.UncommittedCreation
 	}
 	target.IsInInventory = func(id kube.ID) bool { return inventory[id] }

@@ -66,7 +66,11 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 		return err
 	}
 	if desired.InitialState == nil {
-		s.markStale(desired.Ref, stored, state)
+		if state != nil {
+			state.MarkStale()
+			state.IsInstalled = state.IsInstalled || !state.IsAdopting // the rollback restores its objects
+			s.initial = withDeletions(s.withWrite(s.initial, desired.Ref, state.Encode()), stored.Misplaced)
+		}
 		return nil
 	}
 	isChanged := state == nil || !bytes.Equal(state.Encode(), desired.InitialState)
@@ -81,13 +85,10 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 }
 
 func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects []*plan.Object, pruning deletion.Pruning, live *snapshot.Snapshot) error {
-	var isRetained, isForgotten, isRenamed bool
-	for _, object := range objects {
-		if object.Live != nil && object.Recorded.GetChartRef() == ref {
-			isRetained = isRetained || object.Role.IsExcluded()
-			isRenamed = isRenamed || object.IsWritten()
-		}
-	}
+	isRetained := slices.ContainsFunc(objects, func(object *plan.Object) bool {
+		return object.Role.IsExcluded() && object.Live != nil && object.Recorded.GetChartRef() == ref
+	})
+	isForgotten := false
 	for _, object := range pruning.Candidates {
 		canHoldData := !object.Recorded.IsHook && object.ID.GroupKind != kube.CRD && object.ID.GroupKind != kube.Namespace
 		if object.Chart == ref && canHoldData {
@@ -99,9 +100,6 @@ func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects 
 		return nil
 	}
 	stored, state, err := ReadChartState(live.Key, ref, live.List)
-	if isRenamed && stored.Secret != nil { // if the run does not complete, the next one may use this name again
-		s.markStale(ref, stored, state)
-	}
 	belongsToHelm := state != nil && state.HelmUID != ""
 	switch {
 	case !isRetained && !isForgotten && !belongsToHelm:
@@ -117,14 +115,6 @@ func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects 
 		s.retainedCharts = append(s.retainedCharts, ref)
 	}
 	return err
-}
-
-// markStale plans to mark state, which may be nil, before the run writes other generated values to the objects of the chart ref.
-func (s *chartStates) markStale(ref report.Ref, stored storage.ChartState, state *chart.State) {
-	if state != nil {
-		state.MarkStale()
-		s.initial = withDeletions(s.withWrite(s.initial, ref, state.Encode()), stored.Misplaced)
-	}
 }
 
 // withWrite returns step, which may be nil, with the write of content as the state of the chart ref.
