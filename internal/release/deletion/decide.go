@@ -134,6 +134,9 @@ func (d *Decider) decideEffects(effects []effect) (result decision) {
 	if len(denied) > 0 {
 		result.denial = "its deletion would also delete " + report.FormatRefs(denied)
 	}
+	if slices.ContainsFunc(denied, func(ref report.Ref) bool { return ref.Name == "*" }) {
+		result.denial += " (* is whatever it owns of a kind that you may not list)"
+	}
 	if slices.Contains(result.patterns, "") {
 		result.denial += ", and an annotation says never to delete one of them"
 		result.patterns = nil

@@ -19,6 +19,7 @@ import (
 // effect is an object that a deletion destroys indirectly.
 type effect struct {
 	policy.Target
+	// uid is empty if the Target stands for all objects of a kind that cannot be listed. Its name is then "*".
 	uid types.UID
 }
 
@@ -105,6 +106,11 @@ func (c *effectCollector) addDependents(owner *unstructured.Unstructured, isEphe
 	for _, dependent := range index.byOwner[owner.GetUID()] {
 		c.addEffect(dependent, isEphemeral && !dependent.GetCreationTimestamp().Time.Before(owner.GetCreationTimestamp().Time))
 	}
+	for _, unlisted := range index.unlisted {
+		if !isEphemeral && !slices.Contains(c.effects, unlisted) {
+			c.effects = append(c.effects, unlisted)
+		}
+	}
 }
 
 // addVolume adds the volume that the reclaim policy deletes with claim. The consent for a claim covers a volume that was provisioned for it.
@@ -147,7 +153,9 @@ type dependentsKey struct {
 
 type dependentsIndex struct {
 	byOwner map[types.UID][]*unstructured.Unstructured
-	err     error
+	// unlisted has an effect for each custom kind whose list is forbidden.
+	unlisted []effect
+	err      error
 }
 
 func (d *Decider) getDependents(key dependentsKey) dependentsIndex {
@@ -164,8 +172,11 @@ func (d *Decider) getDependents(key dependentsKey) dependentsIndex {
 	}
 	for _, resource := range resources {
 		list := d.live.List(kube.Query{Resource: resource, Namespace: key.namespace, MetadataOnly: true})
-		if resource == kube.Claims || !list.IsUnlistable() {
+		switch {
+		case !kube.IsCustom(resource.GroupKind()) || !list.IsUnlistable():
 			index.err = cmp.Or(index.err, list.Err)
+		case apierrors.IsForbidden(list.Err):
+			index.unlisted = append(index.unlisted, effect{Target: plan.NewTarget(resource.NewObject(key.namespace, "*"))})
 		}
 		for _, object := range list.Objects {
 			for _, owner := range object.GetOwnerReferences() {
