@@ -35,7 +35,7 @@ type Spec struct {
 	DecryptValues func(path string, content []byte) (values []manifest.ChartValues, isSkipped bool, err error)
 }
 
-// Parser converts the text that the file templatePath rendered to objects.
+// Parser converts the text that the file templatePath rendered to objects, which have that Template.
 type Parser interface {
 	ParseTemplate(templatePath, text string) ([]kube.Object, error)
 	// ParseProbe omits the objects that it cannot parse, and has no side effect.
@@ -147,7 +147,7 @@ func (c *Chart) parseFile(file renderedFile) ([]kube.Object, error) {
 	defer acquireRenderSlot()()
 	objects, err := c.Parser.ParseTemplate(file.path, file.text)
 	for i := range objects {
-		objects[i].Template, objects[i].Source = file.path, c.Source
+		objects[i].Source = c.Source
 		replaceNullStrings(objects[i])
 	}
 	var errs []error

@@ -19,13 +19,21 @@ type RenderOptions struct {
 	// Previous is the stored state, or nil. Release is the Helm release to adopt, or nil.
 	Previous *State
 	Release  *Release
-	// IsInInventory reports whether an earlier run of the release has applied an object. It may be nil.
-	IsInInventory func(kube.ID) bool
+	// Recorded has the objects in the release's record.
+	Recorded map[kube.ID]RecordedObject
 	// IsStateless is true if the state cannot be stored. Output that depends on a generated value is then an error.
 	IsStateless bool
 	// Rerun starts a new revision although the output is unchanged. Regenerate also discards the generated values.
 	Rerun, Regenerate bool
 	Now               time.Time
+}
+
+// RecordedObject is what the release's record says about an object.
+type RecordedObject struct {
+	// Chart is zero for an object of the plain manifests.
+	Chart report.Ref
+	// IsApplied is true if an earlier run has applied the object.
+	IsApplied bool
 }
 
 // Result is the output of Render.
@@ -84,19 +92,36 @@ type output struct {
 func (c *Chart) Render(ctx context.Context, cluster *Cluster, options RenderOptions) (*Result, error) {
 	defer c.yamlCache.texts.Clear()
 	r := renderer{options, c, cluster}
+	result, err := r.renderRevision(ctx)
+	if err != nil || r.prefersLiveValues() || !slices.ContainsFunc(result.Objects, r.wasInOtherChart) {
+		return result, err
+	}
+	r.Previous = new(*r.Previous)
+	r.Previous.MarkStale()
+	return r.renderRevision(ctx)
+}
+
+// wasInOtherChart reports whether another chart may have written its own values to object, as in an interrupted rename.
+func (o RenderOptions) wasInOtherChart(object kube.Object) bool {
+	recorded := o.Recorded[kube.GetID(object.Unstructured)].Chart
+	return recorded.Name != "" && recorded != object.Chart && !object.IsInCRDDirectory()
+}
+
+// renderRevision repeats the previous revision or, if that gives other objects, renders the next one.
+func (r renderer) renderRevision(ctx context.Context) (*Result, error) {
 	state := r.getReusableState()
-	if options.Previous != nil && !options.Rerun && !options.Regenerate {
+	if r.Previous != nil && !r.Rerun && !r.Regenerate {
 		if result, err := r.repeatRevision(ctx, state); result != nil || err != nil {
 			return result, err
 		}
 	}
 	result, err := r.renderNextRevision(ctx, state)
-	if err != nil || !options.IsStateless {
+	if err != nil || !r.IsStateless {
 		return result, err
 	}
 	fields, err := prober{r}.listDependentFields(ctx, result.output, variation{hasCall: selectAllCalls, hasTime: true})
 	if len(fields) > 0 {
-		return nil, c.newFailure("set the input release, or set that value explicitly",
+		return nil, r.chart.newFailure("set the input release, or set that value explicitly",
 			"%s generates a value for %s, and a run without a release cannot store it", fields[0].object.Template, fields[0].object.GetRef())
 	}
 	return result, err
@@ -195,11 +220,11 @@ func (r renderer) pinUnknownValues(ctx context.Context, state *State, a *assignm
 	if r.cluster.getObject == nil {
 		return nil
 	}
-	isAdoption := r.prefersLiveValues()
-	isUnknown := func(c call) bool { return a.isNew(c) && !isRecovered[c] && (isAdoption || isRandom(c.Signature)) }
-	pins, err := r.pinLiveFields(ctx, a.current, variation{hasCall: isUnknown, hasTime: isAdoption})
+	prefersLive := r.prefersLiveValues()
+	isUnknown := func(c call) bool { return a.isNew(c) && !isRecovered[c] && (prefersLive || isRandom(c.Signature)) }
+	pins, err := r.pinLiveFields(ctx, a.current, variation{hasCall: isUnknown, hasTime: prefersLive})
 	state.Pins = slices.Concat(state.Pins, pins)
-	if err != nil || !isAdoption || state.Revision.IsInstall {
+	if err != nil || !prefersLive || state.Revision.IsInstall {
 		return err
 	}
 	pins, err = r.pinLiveChecksums(ctx, a.current, state.Pins)
@@ -226,8 +251,8 @@ func (r renderer) recordOwnLookups(ctx context.Context, state *State, current *o
 // hasAppliedObject reports whether the release already has one of objects, as after a pipe from `helm template`.
 // A hook shows nothing, because it is recorded before it runs.
 func (o RenderOptions) hasAppliedObject(objects []kube.Object) bool {
-	return o.IsInInventory != nil && slices.ContainsFunc(objects, func(object kube.Object) bool {
-		return object.GetNamespace() != "" && !isHook(object) && o.IsInInventory(kube.GetID(object.Unstructured))
+	return slices.ContainsFunc(objects, func(object kube.Object) bool {
+		return object.GetNamespace() != "" && !isHook(object) && o.Recorded[kube.GetID(object.Unstructured)].IsApplied
 	})
 }
 

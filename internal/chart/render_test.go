@@ -27,13 +27,13 @@ func (p testParser) ParseProbe(path, text string) []kube.Object {
 	return objects
 }
 
-func (testParser) ParseTemplate(_, text string) (objects []kube.Object, err error) {
+func (testParser) ParseTemplate(path, text string) (objects []kube.Object, err error) {
 	for _, document := range splitDocuments(text) {
 		object := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte(document), &object.Object); err != nil {
 			return nil, err
 		}
-		objects = append(objects, kube.Object{Unstructured: object})
+		objects = append(objects, kube.Object{Unstructured: object, Template: path})
 	}
 	return objects, nil
 }

@@ -96,12 +96,10 @@ type Target struct {
 	Namespace string
 	// Installations has what the cluster holds of each chart. A new chart has no entry.
 	Installations map[report.Ref]Installation
-	// IsInInventory and IsStateless are as in RenderOptions.
-	IsInInventory     func(kube.ID) bool
+	// Recorded and IsStateless are as in RenderOptions.
+	Recorded          map[kube.ID]RecordedObject
 	IsStateless       bool
 	Rerun, Regenerate policy.Patterns
-	// RecordedCharts has the chart of each object that the release has recorded for one.
-	RecordedCharts map[kube.ID]report.Ref
 }
 
 // Installation is what the cluster holds of one chart. Either field may be nil.
@@ -159,28 +157,10 @@ func (s *Set) Render(ctx context.Context, target Target) ([]*Rendered, error) {
 	}
 	var errs []error
 	for _, r := range renders {
-		if err := r.renderAgainIfStale(ctx, target); err != nil {
-			return nil, err
-		}
 		errs = append(errs, r.checkPatches(ctx))
 		s.logResult(r)
 	}
 	return renders, errors.Join(errs...)
-}
-
-// renderAgainIfStale prefers the live values to the stored ones if another chart has had one of the objects since, as in an interrupted rename.
-func (r *Rendered) renderAgainIfStale(ctx context.Context, target Target) (err error) {
-	wasInOtherChart := func(object kube.Object) bool {
-		recorded, isRecorded := target.RecordedCharts[kube.GetID(object.Unstructured)]
-		return isRecorded && recorded != r.Ref && !object.IsInCRDDirectory()
-	}
-	if r.Result == nil || r.options.prefersLiveValues() || !slices.ContainsFunc(r.Objects, wasInOtherChart) {
-		return nil
-	}
-	r.options.Previous = new(*r.options.Previous)
-	r.options.Previous.MarkStale()
-	r.Result, err = r.chart.Render(ctx, target.Cluster, r.options)
-	return err
 }
 
 // checkPatches returns an error for each patch that matches no object of an install or of an upgrade.
@@ -213,7 +193,7 @@ func (s *Set) newRenders(target Target) (renders []*Rendered, err error) {
 	for i, ref := range refs {
 		installation := target.Installations[ref]
 		renders = append(renders, &Rendered{Ref: ref, Document: s.files.Charts[i], options: RenderOptions{
-			Namespace: ref.Namespace, Now: now, IsStateless: target.IsStateless, IsInInventory: target.IsInInventory,
+			Namespace: ref.Namespace, Now: now, IsStateless: target.IsStateless, Recorded: target.Recorded,
 			Previous: installation.Previous, Release: installation.Release,
 			Rerun: target.Rerun.MatchesRef(ref), Regenerate: target.Regenerate.MatchesRef(ref),
 		}})

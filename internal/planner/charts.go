@@ -89,15 +89,11 @@ func (p *Planner) readChartInputs(ctx context.Context, refs []report.Ref, target
 		target.Installations[ref] = installations[i].Installation
 		isMissing[ref.Namespace] = isMissing[ref.Namespace] || installations[i].isNamespaceMissing
 	}
-	inventory := map[kube.ID]bool{}
-	target.RecordedCharts = map[kube.ID]report.Ref{}
+	target.Recorded = map[kube.ID]chart.RecordedObject{}
 	for _, entry := range p.live.Record.Entries {
-		if recorded := entry.GetChartRef(); recorded.Name != "" {
-			target.RecordedCharts[entry.GetID()] = recorded
-		}
-		inventory[entry.GetID()] = !isMissing[entry.Namespace] && !entry.IsRetained && entry.Uncommitted != plan.UncommittedCreation
+		isApplied := !isMissing[entry.Namespace] && !entry.IsRetained && entry.Uncommitted != plan.UncommittedCreation
+		target.Recorded[entry.GetID()] = chart.RecordedObject{Chart: entry.GetChartRef(), IsApplied: isApplied}
 	}
-	target.IsInInventory = func(id kube.ID) bool { return inventory[id] }
 	return err
 }
 
