@@ -51,7 +51,7 @@ func (s session) readSecret(ctx context.Context, google *gke.Client, name string
 	if !utf8.ValidString(value) {
 		return "", newInputError("store it in base64, and use it in the data of a Secret", "%s is not valid UTF-8", subject)
 	}
-	s.reporter.RegisterSecretInput(value)
+	s.reporter.RegisterCredential(value)
 	if _, rest, hasNewline := strings.Cut(value, "\n"); hasNewline && rest == "" {
 		s.reporter.LogWarningf(report.Source{}, report.Ref{}, "%s ends with a newline, which is part of its value; to avoid that, add a version with printf instead of echo", subject)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gkeup/gkeup/internal/kube"
 	"github.com/gkeup/gkeup/internal/report"
@@ -40,26 +41,29 @@ type Registry interface {
 // That is complete for plain manifests, in which a secret is only substituted. For templates, see ListDifferences.
 func MarkObject(desired *unstructured.Unstructured, registry Registry) *unstructured.Unstructured {
 	var entries []string
+	kind := kube.GetGroupKind(desired)
 	visitLeaves(desired, func(l leaf) {
-		if spans := findSecrets(l, registry); len(spans) > 0 {
+		if spans := findSecrets(l, kind, registry); len(spans) > 0 {
 			entries = append(entries, formatEntries(l, spans)...)
 		}
 	})
 	return AddMark(desired, entries)
 }
 
-// findSecrets returns the secret parts of l. A name often contains a word of an encrypted file, such as
-// "postgres", so only a credential counts there, and a secret that ends with the whole tag of an image.
-func findSecrets(l leaf, registry Registry) []report.Span {
+// findSecrets returns the secret parts of l, a leaf of an object of kind. A name often contains a word of an encrypted file, such
+// as "postgres", so only a credential counts there. The exceptions are the whole tag of an image, and a whole value of a
+// custom resource, in which a field such as userName need not name an object.
+func findSecrets(l leaf, kind schema.GroupKind, registry Registry) []report.Span {
 	text := l.formatValue()
-	if !l.isIdentifier() {
-		return registry.FindValues(text, report.SecretInput)
+	spans := registry.FindValues(text, report.SecretInput)
+	if len(spans) == 0 || !l.isIdentifier() {
+		return spans
 	}
-	if tagStart := strings.LastIndexByte(text, ':') + 1; l.isImage() && tagStart > 0 {
-		spans := registry.FindValues(text, report.SecretInput)
-		if last := len(spans) - 1; last >= 0 && spans[last].Start <= tagStart && spans[last].End == len(text) {
-			return spans
-		}
+	last := spans[len(spans)-1]
+	isTag := l.isImage() && strings.Contains(text, ":") && last.Start <= strings.LastIndexByte(text, ':')+1
+	isCustomValue := kube.IsCustom(kind) && !l.isImage() && !l.isKey() && last.Start == 0
+	if last.End == len(text) && (isTag || isCustomValue) {
+		return spans
 	}
 	return registry.FindValues(text, report.Credential)
 }

@@ -51,14 +51,16 @@ func assertEqual[T any](t *testing.T, expected, actual T) {
 func TestMarkObject(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString([]byte("a:hunter2-long"))
 	for fields, expected := range map[string]string{
-		configMap + "data: {a: b}":                         `[]`,
-		configMap + "data: {a: " + encoded + "}":           `["data/a","data/a#4:16"]`,
-		configMap + "data: {hunter2-long: a}":              `["data/hunter2-long/~key"]`,
-		service + "spec: {type: ClusterIP}":                ``,
-		service + "metadata: {labels: {a: hunter2-long}}":  `["metadata/labels/a"]`,
-		secret + "stringData: {a: hunter2-long}":           ``,
-		widget + "spec: {pin: 8675309, size: 86}":          `["spec/pin"]`,
-		widget + "spec: {user: postgres, image: postgres}": `["spec/user"]`,
+		configMap + "data: {a: b}":                                     `[]`,
+		configMap + "data: {a: " + encoded + "}":                       `["data/a","data/a#4:16"]`,
+		configMap + "data: {hunter2-long: a}":                          `["data/hunter2-long/~key"]`,
+		service + "spec: {type: ClusterIP}":                            ``,
+		service + "metadata: {labels: {a: hunter2-long}}":              `["metadata/labels/a"]`,
+		secret + "stringData: {a: hunter2-long}":                       ``,
+		widget + "spec: {pin: 8675309, size: 86}":                      `["spec/pin"]`,
+		widget + "spec: {user: postgres, image: postgres}":             `["spec/user"]`,
+		widget + "spec: {userName: postgres, poolName: postgres-main}": `["spec/userName"]`,
+		pod + "spec: {serviceAccountName: postgres}":                   `[]`,
 		pod + "spec: {containers: [{name: app, args: [a, -p=hunter2-long], env: [{name: A, value: hunter2-long}]}]}": `["spec/containers/name=app/args/1","spec/containers/name=app/args/1#3:15","spec/containers/name=app/env/name=A/value"]`,
 	} {
 		assertEqual(t, expected, kube.GetAnnotation(parseAndMark(t, fields, "hunter2-long", "8675309"), MarkAnnotation))
