@@ -92,7 +92,7 @@ func (e *testEnvironment) setUpNamespace(cluster *sandbox.Cluster) error {
 func (e *testEnvironment) checkSecretLeaks(text string) error {
 	summaries, _ := os.ReadFile(e.getSummaryPath()) // absent if a script overrides GITHUB_STEP_SUMMARY
 	text += string(summaries)
-	for _, secret := range slices.Concat(e.canarySecrets, e.Tokens.ListTokens()) {
+	for _, secret := range slices.Concat(e.canarySecrets, identity.ListTokenPrefixes()) {
 		if strings.Contains(text, secret) || strings.Contains(text, base64.RawStdEncoding.EncodeToString([]byte(secret))) {
 			return fmt.Errorf("the output contains the secret %q", secret)
 		}

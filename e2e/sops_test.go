@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/gkeup/gkeup/e2e/sandbox/identity"
 )
 
 // TestSOPS_UsesGoogleTokenOfRun decrypts a file with the real sops program and a simulated Cloud KMS.
@@ -20,10 +22,11 @@ func TestSOPS_UsesGoogleTokenOfRun(t *testing.T) {
 	kms := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var body struct{ Plaintext, Ciphertext string }
 		token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+		_, isValid := e.Tokens.VerifyToken(identity.Access, token)
 		switch err := json.NewDecoder(r.Body).Decode(&body); { // the simulated cipher is the identity function
 		case err == nil && strings.HasSuffix(r.URL.Path, ":encrypt") && token == encryptionToken:
 			_ = json.NewEncoder(w).Encode(map[string]string{"ciphertext": body.Plaintext})
-		case err == nil && strings.HasSuffix(r.URL.Path, ":decrypt") && slices.Contains(e.Tokens.ListTokens(), token):
+		case err == nil && strings.HasSuffix(r.URL.Path, ":decrypt") && isValid:
 			decryptCount.Add(1)
 			_ = json.NewEncoder(w).Encode(map[string]string{"plaintext": body.Ciphertext})
 		default:

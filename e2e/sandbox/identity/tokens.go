@@ -5,9 +5,7 @@ package identity
 import (
 	"crypto/rand"
 	"encoding/json"
-	"maps"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -40,6 +38,9 @@ const (
 	idToken Kind = "eyJhbGciOiJub25lIn0."
 )
 
+// getPrefix returns 30 bytes, so that the base64 of a token starts with that of its prefix.
+func (k Kind) getPrefix() string { return (string(k) + "SANDBOXTOKENSANDBOXTOKENSANDBOX")[:30] }
+
 type grant struct {
 	User
 	kind     Kind
@@ -70,7 +71,7 @@ func (i *Issuer) IssueToken(kind Kind, user User) string {
 func (i *Issuer) addGrant(g grant) string {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	token := string(g.kind) + rand.Text() + "." + rand.Text()
+	token := g.kind.getPrefix() + rand.Text() + "." + rand.Text()
 	i.grants[token] = g
 	return token
 }
@@ -107,11 +108,12 @@ func (i *Issuer) ExpireTokens(owner string) {
 	}
 }
 
-// ListTokens lists every token ever issued.
-func (i *Issuer) ListTokens() []string {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return slices.Collect(maps.Keys(i.grants))
+// ListTokenPrefixes returns the text with which every token of each kind starts, and which no other text contains.
+func ListTokenPrefixes() (prefixes []string) {
+	for _, kind := range []Kind{Access, GitHub, Runner, idToken} {
+		prefixes = append(prefixes, kind.getPrefix())
+	}
+	return prefixes
 }
 
 // SetPermissionDenied revokes or restores permission for the users of owner.
