@@ -2,9 +2,7 @@
 package diagnostics
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -101,23 +99,5 @@ func diagnoseWarnings(events []*corev1.Event) (diagnosis Diagnosis) {
 		}
 	}
 	diagnosis.Events = diagnosis.Events[max(0, len(diagnosis.Events)-maxEventCount):]
-	return diagnosis
-}
-
-func diagnoseClaim(name string, events []*corev1.Event) Diagnosis {
-	diagnosis := diagnoseWarnings(events)
-	for _, event := range events {
-		switch isWarning := event.Type == corev1.EventTypeWarning; {
-		case event.Reason == "WaitForFirstConsumer":
-			diagnosis = Diagnosis{IsBenign: true, Message: "it is bound when a pod first uses it"}
-		case diagnosis.IsBenign && !isWarning: // the wait for the consuming pod covers provisioning
-		case isWarning || !strings.Contains(diagnosis.Reason, "Failed"):
-			diagnosis.IsBenign, diagnosis.Reason, diagnosis.Message = false, event.Reason, fmt.Sprintf("claim %s is not bound: %s", name, event.Message)
-		}
-	}
-	if strings.Contains(diagnosis.Message, "storageclass") && strings.Contains(diagnosis.Message, "not found") {
-		// A statically provisioned volume can still bind with a class name that has no StorageClass.
-		diagnosis.TerminalAfter, diagnosis.Hint = longGracePeriod+shortGracePeriod, "kubectl get storageclasses"
-	}
 	return diagnosis
 }

@@ -22,6 +22,7 @@ func InspectObjects(ctx context.Context, client *kube.Client, objects []kube.Obj
 	canGainNode := func(d Diagnosis) bool {
 		return canAddNodes || strings.Contains(d.Message, "untolerated taint") && canNodesRecover()
 	}
+	getDelayedClasses := sync.OnceValue(func() map[string]bool { return listDelayedClasses(ctx, client) })
 	byNamespace := groupByNamespace(objects)
 	results, _ := task.MapConcurrently(ctx, slices.Collect(maps.Keys(byNamespace)), func(namespace string) (map[kube.ID]Diagnosis, error) {
 		return inspectNamespace(ctx, client, namespace, byNamespace[namespace], canGainNode) // the caller inspects again after an error
@@ -29,6 +30,13 @@ func InspectObjects(ctx context.Context, client *kube.Client, objects []kube.Obj
 	diagnoses := map[kube.ID]Diagnosis{}
 	for _, result := range results {
 		maps.Copy(diagnoses, result)
+	}
+	for _, object := range objects {
+		// The controller may drop the event of such a claim, and repeats it only every five minutes once the claim is old.
+		id, className := kube.GetID(object.Unstructured), kube.GetField[string](object.Object, "spec.storageClassName")
+		if d := diagnoses[id]; !d.IsBenign && d.Reason == "" && isUnusedClaim(object.Unstructured) && getDelayedClasses()[className] {
+			diagnoses[id] = awaitingConsumer
+		}
 	}
 	return diagnoses
 }
