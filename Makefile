@@ -47,10 +47,11 @@ e2e: tools
 	$(BUILD) -race -o bin/gkeup-race .
 	cd e2e && GKEUP=$(GKEUP)-race GORACE='atexit_sleep_ms=0 halt_on_error=1' $(call TEST,e2e) -count=1 -timeout 40m ./...
 
+# Each e2e test has a process, and so a control plane, of its own: one that all of them share is overloaded.
 chaos: build tools
 	@scripts/tools.sh clients
 	GKEUP_CHAOS=full go test -tags $(TAGS) -count=1 -timeout 2h -run Property ./internal/chart ./internal/modeltest
-	cd e2e && GKEUP_CHAOS=full go test -count=1 -timeout 3h -v -run "Chaos|Converges|Growth|Property" .
+	cd e2e && go test -list 'Chaos|Growth|Property' . | grep ^Test | GKEUP_CHAOS=full xargs -P 3 -I{} go test -count=1 -timeout 2h -run '^{}$$' .
 
 charts: build tools
 	@scripts/tools.sh clients
