@@ -135,6 +135,10 @@ func (m *model) updateAppState(run *transition, name string) {
 	} else {
 		app.isRegenerating = app.isRegenerating || run.isRegenerating(name) || run.hasUnknownTarget
 	}
+	// A partial revision has the generated values of its run beside the older Secret that it has omitted.
+	if previous := run.before.getPassword(name); run.hasUnknownTarget && previous != "" {
+		app.passwords = append(app.passwords, previous)
+	}
 	if !isComplete && len(app.passwords) > 0 {
 		app.passwords = append(app.passwords, run.listTargetPasswords(name)...)
 	}

@@ -40,6 +40,7 @@ func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
 		"destroy after a partial adoption":                           rand.NewPCG(12, 961),
 		"rename after a failed install":                              rand.NewPCG(13, 174),
 		"killed partial rename":                                      rand.NewPCG(13, 1207),
+		"rollback to a partial run after a killed regenerate":        rand.NewPCG(21, 1177),
 	} {
 		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
 	}
