@@ -41,6 +41,7 @@ func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
 		"rename after a failed install":                              rand.NewPCG(13, 174),
 		"killed partial rename":                                      rand.NewPCG(13, 1207),
 		"rollback to a partial run after a killed regenerate":        rand.NewPCG(21, 1177),
+		"failed hook before a rollback without a revision":           rand.NewPCG(21, 2283),
 	} {
 		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
 	}
@@ -69,5 +70,23 @@ func TestModel_StoresRevisionOfKilledRename(t *testing.T) {
 			{action: applyAction, manifests: newManifests("db-b")},
 			{action: destroyAction},
 		})
+	}
+}
+
+func TestModel_RepeatsFailedInstallHookAfterRollback(t *testing.T) {
+	for _, partialRuns := range [][]selection{nil, {{"only", "Deployment/web"}}} {
+		for _, deletesHooks := range []bool{false, true} {
+			newManifests := func(webVersion, hookVersion string) manifests {
+				chart := chartValues{Name: "files", ReleaseName: "files", Version: hookVersion, BackupVersion: "1", HookEvents: []string{"pre-install"}, DeletesHooks: deletesHooks}
+				return manifests{map[string]string{"web": webVersion}, map[string]chartValues{"files": chart}}
+			}
+			history := []operation{{action: applyAction, manifests: newManifests("1", crashVersion)}}
+			for _, partial := range partialRuns {
+				history = append(history, operation{action: applyAction, manifests: newManifests("2", "1"), selection: partial})
+			}
+			executeAndShrink(t, append(history,
+				operation{action: applyAction, manifests: newManifests(crashVersion, "1"), allowDelete: []string{allowObjects}, rollsBackOnFailure: true},
+				operation{action: applyAction, manifests: newManifests("1", crashVersion)}))
+		}
 	}
 }

@@ -26,7 +26,7 @@ func Reconstruct(failed *plan.Plan, states plan.States) plan.Desired {
 	for _, object := range failed.Objects {
 		switch {
 		case object.Entry.Name == "", object.Entry.IsCanary, object.Entry.Uncommitted != "" && !object.IsRecorded():
-		case isReversible(object, states):
+		case isReversible(object, states) && object.Recorded.PendingEvents == "": // a restored hook counts as successful
 			previous.Objects = append(previous.Objects, extractPrevious(object, states, plan.Managed))
 		default:
 			identity := object.Desired

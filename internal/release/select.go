@@ -1,7 +1,6 @@
 package release
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -76,15 +75,15 @@ func excludeObject(object plan.DesiredObject) plan.DesiredObject {
 	return object
 }
 
-// listDeployed returns the objects of revision that the record lists or that have generated names, and an Unknown one for each other entry.
+// listDeployed returns the objects of revision that have generated names or that a successful run has recorded, and an Unknown one
+// for each other entry. A rollback would otherwise deploy what only a failed install has declared, without its hooks.
 func listDeployed(revision plan.Desired, live *snapshot.Snapshot) (objects []plan.DesiredObject) {
-	hasContent := map[kube.ID]bool{}
+	isCommitted, hasContent := map[kube.ID]bool{}, map[kube.ID]bool{}
 	for _, entry := range live.Record.Entries {
-		hasContent[live.ResolveEntryID(entry)] = false
+		isCommitted[live.ResolveEntryID(entry)] = entry.Uncommitted != plan.UncommittedCreation
 	}
 	for _, object := range revision.Objects {
-		id := ResolveID(object.Object, live)
-		if _, isRecorded := hasContent[id]; isRecorded || id.Name == "" {
+		if id := ResolveID(object.Object, live); isCommitted[id] || id.Name == "" {
 			hasContent[id] = true
 			objects = append(objects, object)
 		}
@@ -107,7 +106,11 @@ func selectCharts(selected, current plan.Desired, omitted []plan.DesiredObject) 
 		switch {
 		case len(ownOmitted) == 0:
 		case !isWritten || selected.Operation == plan.Rollback && omitsSecret:
-			chart = *cmp.Or(current.FindChart(chart.Ref), &plan.Chart{Ref: chart.Ref, Source: chart.Source, Name: chart.Name, Version: chart.Version})
+			if deployed := current.FindChart(chart.Ref); deployed != nil && !chart.IsInstall {
+				chart = *deployed
+			} else {
+				chart = plan.Chart{Ref: chart.Ref, Source: chart.Source, Name: chart.Name, Version: chart.Version}
+			}
 		default:
 			chart.State, chart.AdoptedIDs, chart.HelmSecrets = chart.InitialState, nil, nil
 		}
