@@ -92,9 +92,9 @@ func (m *model) checkDeletions(run *transition) {
 		if remaining := run.after[ref]; remaining != nil && remaining.GetUID() == object.GetUID() {
 			continue
 		}
-		isClaim := object.GetKind() == claimKind
+		isClaim, declared := object.GetKind() == claimKind, run.manifests.renderObjects(m.t)[ref]
 		switch {
-		case isKept(object):
+		case isKept(object) && (declared == nil || isKept(declared)): // a failed apply can remove the annotation before its rollback
 			m.addViolationf("%s was deleted, although it has the keep annotation", ref)
 		case isClaim && (!slices.Contains(run.allowDelete, allowClaims) || run.after[ref] != nil):
 			m.addViolationf("%s was replaced, or deleted without allow_delete", ref)

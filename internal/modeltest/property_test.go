@@ -42,6 +42,8 @@ func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
 		"killed partial rename":                                      rand.NewPCG(13, 1207),
 		"rollback to a partial run after a killed regenerate":        rand.NewPCG(21, 1177),
 		"failed hook before a rollback without a revision":           rand.NewPCG(21, 2283),
+		"rollback to a revision with the claim of a removed chart":   rand.NewPCG(22, 850),
+		"keep annotation that a failed run removes":                  rand.NewPCG(22, 1459),
 	} {
 		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
 	}

@@ -122,12 +122,15 @@ func CompleteAdoption(desired plan.Desired, live *snapshot.Snapshot, load Revisi
 	}
 	deployed := load(live.History.GetDeployed())
 	before := plan.Desired{Objects: slices.Clone(desired.BeforeAdoption.Objects), Charts: slices.Clone(desired.BeforeAdoption.Charts), ImageDigests: deployed.ImageDigests}
-	isAdopted := map[kube.ID]bool{}
+	isOmitted := map[kube.ID]bool{}
+	for _, entry := range live.Record.Entries {
+		isOmitted[live.ResolveEntryID(entry)] = entry.IsRetained // it is part of no revision
+	}
 	for _, object := range before.Objects {
-		isAdopted[ResolveID(object.Object, live)] = true
+		isOmitted[ResolveID(object.Object, live)] = true
 	}
 	for _, object := range listDeployed(deployed, live) {
-		if !isAdopted[ResolveID(object.Object, live)] {
+		if !isOmitted[ResolveID(object.Object, live)] {
 			before.Objects = append(before.Objects, object)
 		}
 	}

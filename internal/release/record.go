@@ -87,10 +87,10 @@ func newPlan(desired plan.Desired, objects []*plan.Object, live *snapshot.Snapsh
 	return p
 }
 
-// omitUndeployed returns desired without the excluded objects and charts that the release has never had.
+// omitUndeployed returns desired without the excluded objects and charts that the release has never had, or only retains.
 func omitUndeployed(desired plan.Desired, objects []*plan.Object) plan.Desired {
 	undeployed := plan.Filter(objects, func(object *plan.Object) bool {
-		return object.Role.IsExcluded() && !object.IsRecorded() && object.GenerateName == ""
+		return object.Role.IsExcluded() && (object.Recorded.IsRetained || !object.IsRecorded() && object.GenerateName == "")
 	})
 	if len(undeployed) == 0 {
 		return desired
