@@ -44,6 +44,7 @@ func TestModel_PassesHistoriesThatFoundFaults(t *testing.T) {
 		"failed hook before a rollback without a revision":           rand.NewPCG(21, 2283),
 		"rollback to a revision with the claim of a removed chart":   rand.NewPCG(22, 850),
 		"keep annotation that a failed run removes":                  rand.NewPCG(22, 1459),
+		"rollback of a failed install beside a kept claim":           rand.NewPCG(22, 2588),
 	} {
 		t.Run(name, func(t *testing.T) { executeAndShrink(t, generateHistory(rand.New(source), operationCount)) })
 	}

@@ -86,7 +86,8 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 
 func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects []*plan.Object, pruning deletion.Pruning, live *snapshot.Snapshot) error {
 	isRetained := slices.ContainsFunc(objects, func(object *plan.Object) bool {
-		return object.Role.IsExcluded() && object.Live != nil && object.Recorded.GetChartRef() == ref
+		isKeptByRollback := object.Chart == ref && object.Role != plan.Uninstalling // a failed install has reused it
+		return object.Live != nil && (isKeptByRollback || object.Role.IsExcluded() && object.Recorded.GetChartRef() == ref)
 	})
 	isForgotten := false
 	for _, object := range pruning.Candidates {
