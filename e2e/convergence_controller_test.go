@@ -36,7 +36,9 @@ func addControllerFields(object *unstructured.Unstructured) {
 	case "CronJob":
 		addToPodSpec("spec.jobTemplate.spec.template.spec")
 	case "Service":
-		addKey("spec.selector")
+		if getNestedValue(object.Object, "spec.selector") != nil { // a first selector changes what the server allocates
+			addKey("spec.selector")
+		}
 	case "ServiceAccount":
 		prependItem("imagePullSecrets", map[string]any{"name": controllerMark})
 	case "Ingress":
@@ -64,7 +66,7 @@ func (b *convergenceBatch) runController(t *testing.T) (additionCount int) {
 			}
 			return err
 		})
-		// Some objects cannot take an addition: a Widget with no spec, or a headless Service with no selector.
+		// Some objects, such as a Widget with no spec, cannot take an addition.
 		if err != nil && !apierrors.IsInvalid(err) {
 			t.Fatalf("update %s as a controller: %v\n%s", c.name, err, b.describeCase(t, c.name))
 		}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -9,6 +10,9 @@ import (
 )
 
 const uncheckedNote = "a dry run is forbidden"
+
+// defaultChangePattern matches a change of only a default that depends on whether another field is declared. No local comparison can find it.
+var defaultChangePattern = regexp.MustCompile(`\[\] \[spec.completions cannot change in place\]|\[\{spec.updateStrategy.rollingUpdate\}\]`)
 
 // createReader writes reader.yaml, the kubeconfig of a user who may only get and list.
 func (b *convergenceBatch) createReader(t *testing.T) {
@@ -31,7 +35,7 @@ func (b *convergenceBatch) compareReadOnlyPlan(t *testing.T, step string, args [
 	}
 	expected, actual := indexChanges(privileged), indexChanges(readOnly)
 	for name, change := range expected {
-		if _, isListed := actual[name]; !isListed {
+		if _, isListed := actual[name]; !isListed && !defaultChangePattern.MatchString(change) {
 			t.Errorf("%s: expected the read-only plan to have %s\n%s", step, change, b.describeCase(t, name))
 		}
 	}

@@ -92,8 +92,8 @@ func (b *convergenceBatch) checkHistories(t *testing.T) {
 	b.mustRunGkeup(t, "plan", "--fail-on-change", "-f", b.writeManifests(t, b.cases, getSecondManifest))
 
 	// After the first of these two updates, gkeup owns the atomic values that it has merged.
-	if additionCount := b.runController(t); additionCount < len(b.cases)/2 {
-		t.Fatalf("expected at least %d additions of the controller outside metadata, actual: %d", len(b.cases)/2, additionCount)
+	if additionCount := b.runController(t); additionCount < len(b.cases)/3 {
+		t.Fatalf("expected at least %d additions of the controller outside metadata, actual: %d", len(b.cases)/3, additionCount)
 	}
 	merged := b.applyAndCompare(t, "update beside a controller", getFirstManifest, b.readObjects(t), freshFirst)
 	b.applyAndCompare(t, "second update beside a controller", getSecondManifest, merged, freshSecond, "--revert-edits")

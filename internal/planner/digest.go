@@ -83,7 +83,7 @@ func newDigestItem(object *plan.Object) (item digestItem, isCovered bool) {
 		return item, object.Action != "" && (!isRunOnce || kube.IsRunning(live))
 	case object.Role.IsExcluded(), !object.IsHook() && object.IsSkipped:
 		return item, false
-	case isRunOnce && !object.IsHook() && object.Action == "" && (live == nil || len(listLocalChanges(object)) == 0):
+	case isRunOnce && !object.IsHook() && object.Action == "" && isJobUnchanged(object):
 		return item, false
 	case live != nil && !isRunOnce && !object.IsSkipped:
 		// Only a local comparison returns the live object itself as its result.
@@ -102,6 +102,12 @@ func newDigestItem(object *plan.Object) (item digestItem, isCovered bool) {
 		}
 	}
 	return item, true
+}
+
+// isJobUnchanged reports whether no dry run could make job run. One can if job now declares a value that has been a default.
+func isJobUnchanged(job *plan.Object) bool {
+	live := job.LiveContent()
+	return live == nil || job.Result == live || job.Fingerprint == job.Recorded.Succeeded && len(listLocalChanges(job)) == 0
 }
 
 // listLocalChanges returns the fields of object, which must exist, that differ in a comparison without a dry run.

@@ -97,9 +97,13 @@ func (r *resolver) mergeDesired(ctx context.Context) {
 
 // hasLostEmptyValue reports whether applied lacks a map or list that desired declares as empty. An apply removes it together with its last entry.
 func (r *resolver) hasLostEmptyValue(keys *fieldpath.Set) bool {
-	parents := addAncestors(r.owners.applied).Difference(r.owners.applied.Leaves())
 	applied, _ := omitUnsetValues(r.applied.Object, nil) // in a field with no schema, the apply leaves a null
-	return !listUndeclaredFields(r.desired.Object, applied.(map[string]any), keys).Intersection(parents).Empty()
+	return !listUndeclaredFields(r.desired.Object, applied.(map[string]any), keys).Intersection(listParents(r.owners.applied)).Empty()
+}
+
+// listParents returns the maps and lists that contain one of fields.
+func listParents(fields *fieldpath.Set) *fieldpath.Set {
+	return addAncestors(fields).Difference(fields.Leaves())
 }
 
 // listStaleFields returns the fields of merged that only earlier manifests or reverted edits contain.
@@ -165,8 +169,8 @@ func (r *resolver) createPatch(candidate map[string]any) map[string]any {
 func (r *resolver) listUnderivedFields(ctx context.Context, fields *fieldpath.Set) (*fieldpath.Set, error) {
 	live := r.request.Live
 	// A default that the manifest now declares must not affect what the server derives for the live object.
-	owned := r.owners.superseded.Union(r.owners.manual).Union(r.owners.controlled)
-	defaults := listUndeclaredFields(live.Object, extractObject(live, owned).Object, r.owners.all).Intersection(r.declared).RecursiveDifference(metadataField)
+	owned := r.owners.superseded.Union(r.owners.manual).Union(r.owners.controlled).Difference(listParents(r.declared))
+	defaults := listUndeclaredFields(live.Object, extractObject(live, owned).Object, r.owners.all.Union(r.declared)).Intersection(r.declared).RecursiveDifference(metadataField)
 	// A map that an earlier manifest declared as empty stays in the probe, because the server derives its content.
 	declaredMaps := mergeValues(selectFields(live.Object, r.owners.superseded), r.desired.Object, r.owners.all)
 	for probed := fields.Union(defaults); !probed.Intersection(fields).Empty(); {
