@@ -24,6 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 )
@@ -86,6 +87,20 @@ func (c *cluster) readObjects() (objects, state objectSet) {
 		}
 	}
 	return objects, state
+}
+
+// waitForJobs waits for the Jobs that a killed or failed run has left. One that ends between a plan and its run makes them differ.
+func (c *cluster) waitForJobs() {
+	isRunning := func(job unstructured.Unstructured) bool {
+		conditions, _, _ := unstructured.NestedSlice(job.Object, "status", "conditions")
+		return !slices.ContainsFunc(conditions, func(condition any) bool {
+			return slices.Contains([]any{"Complete", "Failed"}, condition.(map[string]any)["type"])
+		})
+	}
+	requireNoError(c.t, wait.PollUntilContextTimeout(c.t.Context(), 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+		jobs, err := c.getResource("jobs").List(ctx, metav1.ListOptions{})
+		return err == nil && !slices.ContainsFunc(jobs.Items, isRunning), err
+	}))
 }
 
 func isStateName(name string) bool {

@@ -184,6 +184,9 @@ func (m *model) executeManualChange(o operation) {
 
 // completeTransition reads the state after a run, checks the invariants and updates the model.
 func (m *model) completeTransition(run *transition) {
+	if !run.result.OK {
+		m.waitForJobs()
+	}
 	run.before = m.live
 	m.live, m.state = m.readObjects()
 	run.after = m.live
