@@ -86,7 +86,7 @@ func (s *chartStates) planDesired(desired plan.Chart, written []*plan.Object, op
 
 func (s *chartStates) planRemoved(ref report.Ref, desired plan.Desired, objects []*plan.Object, pruning deletion.Pruning, live *snapshot.Snapshot) error {
 	isRetained := slices.ContainsFunc(objects, func(object *plan.Object) bool {
-		isKeptByRollback := object.Chart == ref && object.Role != plan.Uninstalling // a failed install has reused it
+		isKeptByRollback := object.Chart == ref && (object.Role == plan.Managed || object.Role == plan.Returned) // a failed install has reused it
 		return object.Live != nil && (isKeptByRollback || object.Role.IsExcluded() && object.Recorded.GetChartRef() == ref)
 	})
 	isForgotten := false
