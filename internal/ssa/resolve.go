@@ -89,10 +89,21 @@ func (r *resolver) mergeDesired(ctx context.Context) {
 	}
 	keys := r.owners.all.Union(r.declared)
 	if r.applyErr != nil || r.hasLostEmptyValue(keys) {
-		r.merged = mergeValues(r.request.Live.Object, r.desired.Object, keys).(map[string]any)
+		r.merged = mergeValues(r.request.Live.Object, r.desired.Object, keys.Difference(r.listReleasedItemFields())).(map[string]any)
 	}
 	r.merged = omitPaths(r.merged, serverPaths)
 	r.undeclared = listUndeclaredFields(r.merged, r.desired.Object, keys).Difference(r.declared)
+}
+
+// listReleasedItemFields returns the fields that desired no longer declares in a list item that it still has. A key among them is now a default.
+func (r *resolver) listReleasedItemFields() *fieldpath.Set {
+	released := fieldpath.NewSet()
+	for path := range r.owners.applied.Difference(r.declared).All() {
+		if item := path[:len(path)-1]; len(item) > 0 && item[len(item)-1].Key != nil && r.declared.Has(item) {
+			released.Insert(path)
+		}
+	}
+	return released
 }
 
 // hasLostEmptyValue reports whether applied lacks a map or list that desired declares as empty. An apply removes it together with its last entry.
