@@ -51,7 +51,7 @@ e2e: tools
 chaos: build tools
 	@scripts/tools.sh clients
 	GKEUP_CHAOS=full go test -tags $(TAGS) -count=1 -timeout 2h -run Property ./internal/chart ./internal/modeltest
-	cd e2e && go test -list 'Chaos|Growth|Property' . | grep ^Test | GKEUP_CHAOS=full xargs -P 3 -I{} go test -count=1 -timeout 2h -run '^{}$$' .
+	cd e2e && tests=$$(go test -list 'Chaos|Growth|Property' . | grep ^Test) && echo "$$tests" | GKEUP_CHAOS=full xargs -P 3 -I{} go test -count=1 -timeout 2h -run '^{}$$' .
 
 charts: build tools
 	@scripts/tools.sh clients
